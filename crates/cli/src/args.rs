@@ -1,0 +1,133 @@
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use reflectrec_core::{Method, Mode};
+
+/// A next-item recommender that learns from its own misses.
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Where LLM answers and text vectors are cached [default: reflectrec in the user's cache folder]
+    #[arg(long, global = true, env = "REFLECTREC_CACHE_DIR", value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train on a small built-in sample, and show recommendations and the hints learned
+    Demo(DemoArgs),
+    /// Train a model on an event log
+    #[command(after_help = "Example:\n  reflectrec train events.csv --items items.csv --out model")]
+    Train(TrainArgs),
+    /// Recommend what comes next
+    #[command(
+        after_help = "Examples:\n  reflectrec recommend model 0110912 0105236\n  reflectrec recommend model --input queries.jsonl -k 20"
+    )]
+    Recommend(RecommendArgs),
+    /// Show what a model learned from its misses
+    Lessons(LessonsArgs),
+}
+
+/// What `demo` and `train` share.
+#[derive(Args)]
+pub struct LearningArgs {
+    /// The language model: a Hugging Face name, a folder, or `none`
+    #[arg(long, default_value = "HuggingFaceTB/SmolLM2-360M-Instruct")]
+    pub llm: String,
+
+    /// The text encoder: a Hugging Face name, a folder, or `none`
+    #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
+    pub encoder: String,
+
+    /// The most tokens that the LLM may read and write [default: 80000 for auto, 300000 for re2llm]
+    #[arg(long, value_name = "N")]
+    pub max_llm_tokens: Option<u64>,
+
+    /// The same seed gives the same model
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub seed: u64,
+
+    /// A TOML file of further settings
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Also save the model in this folder
+    #[arg(long, value_name = "MODEL")]
+    pub out: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub learning: LearningArgs,
+}
+
+#[derive(Args)]
+pub struct TrainArgs {
+    /// CSV files with an item column, a user or session column, and maybe a time
+    #[arg(required = true)]
+    pub events: Vec<PathBuf>,
+
+    /// A CSV file with an item column, a title and any attributes (may be repeated)
+    #[arg(long, value_name = "FILE")]
+    pub items: Vec<PathBuf>,
+
+    /// The model folder to write
+    #[arg(long, value_name = "MODEL")]
+    pub out: PathBuf,
+
+    /// The whole pipeline, one paper's method, or a baseline
+    #[arg(long, default_value = "auto", value_parser = PossibleValuesParser::new(Method::ALL.map(Method::name)).try_map(|name| name.parse::<Method>()))]
+    pub method: Method,
+
+    #[command(flatten)]
+    pub learning: LearningArgs,
+}
+
+#[derive(Args)]
+pub struct RecommendArgs {
+    /// A folder written by `train`
+    pub model: PathBuf,
+
+    /// The history, oldest first
+    #[arg(value_name = "ITEM")]
+    pub items: Vec<String>,
+
+    /// Use this user's stored history, where no items are given
+    #[arg(long, value_name = "ID")]
+    pub user: Option<String>,
+
+    /// Answer one JSON query a line, from a file or `-` for standard input
+    #[arg(long, value_name = "QUERIES.jsonl", conflicts_with_all = ["items", "user"])]
+    pub input: Option<PathBuf>,
+
+    /// How many items to return, where a query does not say
+    #[arg(short, default_value_t = 10, value_name = "N")]
+    pub k: usize,
+
+    /// fast makes no LLM call; deep lets the LLM rerank the top [default: fast, if the method has it]
+    #[arg(long, value_parser = PossibleValuesParser::new(["fast", "deep"]).map(|name| if name == "fast" { Mode::Fast } else { Mode::Deep }))]
+    pub mode: Option<Mode>,
+
+    /// The language model of deep mode [default: the one that the model was trained with]
+    #[arg(long)]
+    pub llm: Option<String>,
+
+    /// Print the answer as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct LessonsArgs {
+    /// A folder written by `train`
+    pub model: PathBuf,
+
+    /// Print the lessons as JSON
+    #[arg(long)]
+    pub json: bool,
+}

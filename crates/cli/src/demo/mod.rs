@@ -1,0 +1,41 @@
+//! The demo: real film titles, simulated viewers.
+
+mod sessions;
+
+use std::io::Write;
+
+use anyhow::Result;
+use reflectrec_core::{Method, Model, Query};
+
+use crate::args::DemoArgs;
+use crate::models::Models;
+use crate::{lessons, recommend, train};
+
+const BUDGET: u64 = 30_000;
+const SESSION: [&str; 3] = ["Reservoir Dogs", "Goodfellas", "Pulp Fiction"];
+
+pub fn run(args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<()> {
+    if let Some(folder) = &args.out {
+        Model::check_destination(folder)?;
+    }
+    eprintln!(
+        "The demo's films are real. Its sessions are simulated, so it shows how reflectrec works, not how well."
+    );
+    let model = train::learn(sessions::dataset()?, Method::Auto, &args.learning, BUDGET, models)?;
+
+    let query = Query { k: Some(5), ..Query::after(SESSION.map(sessions::id)) };
+    writeln!(out, "\nA session: {}\n\nFast mode, with no LLM call:", SESSION.join(", "))?;
+    write!(out, "{}", recommend::table(&model.recommend(&query)?))?;
+    if let Some(name) = &model.llm {
+        writeln!(out, "\nDeep mode, in which the LLM may rerank the top:")?;
+        write!(out, "{}", recommend::table(&model.deep(&models.llm(name, None)?)?.recommend(&query)?))?;
+    }
+    writeln!(out, "\nWhat it learned from its misses on the simulated sessions.")?;
+    lessons::print(&model, out)?;
+    if let Some(folder) = &args.out {
+        model.save(folder)?;
+        writeln!(out, "\nTry: reflectrec recommend {} alien blade-runner", folder.display())?;
+    }
+    writeln!(out, "\nOn your own data: reflectrec train events.csv --items items.csv --out model")?;
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! The `reflectrec` command. Results go to standard output; progress and logs go to standard error.
+
+mod args;
+mod bars;
+mod demo;
+mod lessons;
+mod models;
+mod recommend;
+mod summary;
+mod train;
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let Cli { command, cache_dir } = Cli::parse();
+    let models = models::Models::new(cache_dir);
+    let mut out = BufWriter::new(std::io::stdout());
+    let done = match command {
+        Command::Demo(args) => demo::run(args, &models, &mut out),
+        Command::Train(args) => train::run(args, &models, &mut out),
+        Command::Recommend(args) => recommend::run(args, &models, &mut out),
+        Command::Lessons(args) => lessons::run(&args, &mut out),
+    };
+    models.bars.finish();
+    let flushed = out.flush();
+    match done.and(flushed.map_err(Into::into)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has what it wants, as with `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,116 @@
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use reflectrec_core::{Answer, Mode, Model, Query};
+use reflectrec_llm::{Progress, Unit};
+
+use crate::args::RecommendArgs;
+use crate::models::{Models, locate};
+use crate::summary::repairs_line;
+
+/// Fast queries are answered this many at a time, across the cores.
+const BATCH: usize = 1024;
+
+/// A query, and the line that it came from.
+type Numbered = (Option<usize>, Query);
+
+pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result<()> {
+    let model = Model::load(&args.model)?;
+    let mode = args.mode.unwrap_or(if model.method().is_only_an_llm() { Mode::Deep } else { Mode::Fast });
+    model.check_mode(mode)?;
+    let mut queries = match &args.input {
+        Some(path) => read_queries(path).with_context(|| format!("cannot read {}", path.display()))?,
+        None => vec![(None, single_query(&args, &model))],
+    };
+    queries.iter_mut().for_each(|(_, query)| query.k = query.k.or(Some(args.k)));
+
+    let json = args.json || args.input.is_some();
+    let render = |line: Option<usize>, answer: reflectrec_core::Result<Answer>| -> Result<String> {
+        let answer = match line {
+            Some(line) => answer.with_context(|| format!("the query on line {line}"))?,
+            None => answer?,
+        };
+        if !json && !answer.unknown_items.is_empty() {
+            eprintln!("Skipped unknown items: {}", answer.unknown_items.join(", "));
+        }
+        Ok(if json { serde_json::to_string(&answer)? + "\n" } else { table(&answer) })
+    };
+    if mode == Mode::Fast {
+        for batch in queries.chunks(BATCH) {
+            for text in batch
+                .par_iter()
+                .map(|(line, query)| render(*line, model.recommend(query)))
+                .collect::<Vec<_>>()
+            {
+                out.write_all(text?.as_bytes())?;
+            }
+        }
+        return Ok(());
+    }
+
+    let name = args
+        .llm
+        .as_deref()
+        .map_or(Ok(model.llm.clone()), locate)?
+        .context("deep mode needs an LLM; name one with --llm")?;
+    let llm = models.llm(&name, None)?;
+    let deep = model.deep(&llm)?;
+    if args.input.is_some() {
+        models.bars.begin("Judging", queries.len() as u64, Unit::Count("queries"));
+    }
+    for (done, (line, query)) in (1..).zip(&queries) {
+        out.write_all(render(*line, deep.recommend(query))?.as_bytes())?;
+        out.flush()?;
+        models.bars.reach(done);
+    }
+    models.bars.finish();
+    if let Some(repairs) = deep.repairs() {
+        eprintln!("{}", repairs_line(repairs));
+    }
+    Ok(())
+}
+
+fn single_query(args: &RecommendArgs, model: &Model) -> Query {
+    if let Some(user) = args.user.as_ref().filter(|user| !model.knows_user(user)) {
+        eprintln!("The model has no history for the user {user}");
+    }
+    Query {
+        items: Some(args.items.clone()).filter(|items| !items.is_empty()),
+        user: args.user.clone(),
+        ..Query::default()
+    }
+}
+
+/// All lines are read before any is answered, so a bad one cannot waste a long run.
+fn read_queries(path: &Path) -> Result<Vec<Numbered>> {
+    let source: Box<dyn BufRead> = if path == "-" {
+        Box::new(std::io::stdin().lock())
+    } else {
+        Box::new(BufReader::new(File::open(path)?))
+    };
+    let mut queries = Vec::new();
+    for (number, line) in (1..).zip(source.lines()) {
+        let line = line.with_context(|| format!("line {number}"))?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if !line.is_empty() {
+            anyhow::ensure!(line.starts_with('{'), "line {number}: a query is one JSON object on one line");
+            // Through a value, so that a message does not call every line "line 1".
+            let query = serde_json::from_str(line).and_then(serde_json::from_value);
+            queries.push((Some(number), query.with_context(|| format!("line {number}"))?));
+        }
+    }
+    Ok(queries)
+}
+
+pub fn table(answer: &Answer) -> String {
+    let mut text = answer.hint.as_ref().map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
+    for (place, item) in (1..).zip(&answer.items) {
+        let name =
+            if item.title.is_empty() { item.id.clone() } else { format!("{} [{}]", item.title, item.id) };
+        text += &format!("{place:>3}. {name}\n     {}\n", item.reason);
+    }
+    text
+}

@@ -1,0 +1,77 @@
+//! The table that ends training.
+
+use std::io::{Result, Write};
+
+use reflectrec_core::{Estimate, Repairs, Report};
+
+pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
+    if let Some(tally) = &report.reflections {
+        writeln!(
+            out,
+            "Reflection examined {} of {} misses in {} queries. Of {} drafts, {} did not help, {} repeated another and {} leaked a target.",
+            tally.examined,
+            tally.misses,
+            tally.cases,
+            tally.drafts,
+            tally.ineffective,
+            tally.redundant,
+            tally.leaked
+        )?;
+        if tally.cut_short {
+            writeln!(out, "Its share of the budget ran out first; --max-llm-tokens gives it more.")?;
+        }
+        if report.usage.calls > 0 && !tally.llm_compared {
+            writeln!(
+                out,
+                "The LLM failed the controls for comparing hints, so repeats were found without it."
+            )?;
+        }
+    }
+    if report.usage.calls > 0 {
+        writeln!(
+            out,
+            "The LLM read and wrote {} tokens in {} calls.",
+            report.usage.tokens, report.usage.calls
+        )?;
+    }
+    if let Some(repairs) = report.repairs {
+        writeln!(out, "{}", repairs_line(repairs))?;
+    }
+    if report.stages.is_empty() {
+        return writeln!(out, "No held-out session was measured: the log or the budget is too small.");
+    }
+
+    writeln!(
+        out,
+        "\nOn held-out sessions, ranking {} (gains over the row above, with 95% intervals):",
+        report.ranked_among
+    )?;
+    let estimate =
+        |value: Option<Estimate>| value.map_or(String::new(), |e| format!("{:+.4} ±{:.4}", e.mean, e.margin));
+    let header = ["stage", "queries", "NDCG@10", "gain", "log-loss gain", "weight"].map(String::from);
+    let rows = report.stages.iter().map(|stage| {
+        let weight = stage.weight.map_or(String::new(), |weight| format!("{weight:.2}"));
+        [
+            stage.name.clone(),
+            stage.queries.to_string(),
+            format!("{:.4}", stage.ndcg),
+            estimate(stage.gain),
+            estimate(stage.log_loss_gain),
+            weight,
+        ]
+    });
+    for [name, queries, ndcg, gain, loss, weight] in [header].into_iter().chain(rows) {
+        writeln!(
+            out,
+            "{}",
+            format!("  {name:<20}{queries:>8}{ndcg:>9}{gain:>18}{loss:>18}{weight:>8}").trim_end()
+        )?;
+    }
+    Ok(())
+}
+
+pub fn repairs_line(Repairs { replies, repaired, invented, repeated, filled }: Repairs) -> String {
+    format!(
+        "{repaired} of the judge's {replies} replies needed repair: {invented} invented titles, {repeated} repeats, {filled} places filled at random."
+    )
+}

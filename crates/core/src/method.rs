@@ -1,0 +1,64 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// The whole pipeline, each stage weighted as far as held-out sessions support it.
+    #[default]
+    Auto,
+    /// The paper's method alone decides the order.
+    Re2llm,
+    Random,
+    Popular,
+    LeastPopular,
+    Sknn,
+}
+
+impl Method {
+    pub const ALL: [Self; 6] =
+        [Self::Auto, Self::Re2llm, Self::Random, Self::Popular, Self::LeastPopular, Self::Sknn];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Re2llm => "re2llm",
+            Self::Random => "random",
+            Self::Popular => "popular",
+            Self::LeastPopular => "least-popular",
+            Self::Sknn => "sknn",
+        }
+    }
+
+    /// A baseline needs neither an LLM nor an encoder.
+    pub fn is_baseline(self) -> bool {
+        !matches!(self, Self::Auto | Self::Re2llm)
+    }
+
+    /// Such a method has no fast mode.
+    pub fn is_only_an_llm(self) -> bool {
+        matches!(self, Self::Re2llm)
+    }
+
+    /// The default of `--max-llm-tokens`, which keeps training to minutes on 2 cores.
+    pub fn default_budget(self) -> u64 {
+        if self.is_only_an_llm() { 300_000 } else { 80_000 }
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Method {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|method| method.name() == name);
+        known.ok_or_else(|| format!("the methods are {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}

@@ -1,0 +1,219 @@
+//! The model folder. docs/model-folder.md describes the format.
+//!
+//! `model.json` names a data folder beside it. A save writes a new data folder, then renames a new
+//! `model.json` into place, so a crash at any moment leaves the old model or the new one whole.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use reflectrec_data::Catalog;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::tensors::{Reader, Writer};
+use super::{Model, Pipeline};
+use crate::re2llm::{HintBase, Network};
+use crate::signals::{Behaviour, Content, Vectors, layout};
+use crate::{Error, Hint, Report, Result};
+
+const FORMAT: u32 = 1;
+const MANIFEST: &str = "model.json";
+const DRAFT: &str = ".model.json.new";
+/// Writers hold it alone and readers together, so that no data folder goes while it is being read.
+const LOCK: &str = ".lock";
+const DATA_PREFIX: &str = "data-";
+const DIGEST_DIGITS: usize = 16;
+const CATALOG: &str = "catalog.json";
+const USERS: &str = "users.json";
+const HINTS: &str = "hints.json";
+const ARRAYS: &str = "arrays.safetensors";
+
+pub(super) type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest<P, R> {
+    reflectrec_format: u32,
+    data: String,
+    llm: Option<String>,
+    encoder: Option<String>,
+    pipeline: P,
+    report: R,
+}
+
+#[derive(Deserialize)]
+struct Stamp {
+    reflectrec_format: u32,
+}
+
+impl Model {
+    /// Fails unless a model can be saved at `folder` without touching anything that is not a model.
+    /// It lets a caller find out before it trains.
+    pub fn check_destination(folder: &Path) -> Result<()> {
+        check_destination(folder)
+            .map_err(|cause| Error::Save { path: folder.to_owned(), cause: cause.to_string() })
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let saved = check_destination(folder).and_then(|()| self.write(folder));
+        saved.map_err(|cause| Error::Save { path: folder.to_owned(), cause: cause.to_string() })
+    }
+
+    pub fn load(folder: &Path) -> Result<Self> {
+        Self::read(folder).map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
+    }
+
+    fn write(&self, folder: &Path) -> Outcome<()> {
+        let (vectors, mut arrays) = (&self.content.vectors, Writer::default());
+        arrays.floats("text.vectors", vec![self.catalog().len(), vectors.width], &vectors.values);
+        arrays.links("text.neighbours", &vectors.neighbours);
+        arrays.lists("sessions", &self.behaviour.sessions);
+        arrays.links("followers", &self.behaviour.followers);
+        arrays.links("companions", &self.behaviour.companions);
+        if let Some(policy) = &self.pipeline.hints.policy {
+            arrays.floats("policy", vec![policy.parameters.len()], &policy.parameters);
+        }
+        let files = [
+            (CATALOG, serde_json::to_vec(self.catalog())?),
+            (USERS, serde_json::to_vec(&self.users)?),
+            (HINTS, serde_json::to_vec_pretty(self.hints())?),
+            (ARRAYS, arrays.finish()?),
+        ];
+        let digest =
+            files.iter().fold(Sha256::new(), |digest, (_, bytes)| digest.chain_update(bytes)).finalize();
+        let data = format!("{DATA_PREFIX}{}", &format!("{digest:x}")[..DIGEST_DIGITS]);
+        let (llm, encoder) = (self.llm.clone(), self.encoder.clone());
+        let manifest = Manifest {
+            reflectrec_format: FORMAT,
+            data,
+            llm,
+            encoder,
+            pipeline: &self.pipeline,
+            report: &self.report,
+        };
+
+        let data = folder.join(&manifest.data);
+        fs::create_dir_all(folder)?;
+        let lock = File::create(folder.join(LOCK))?;
+        lock.lock()?;
+        fs::create_dir_all(&data)?;
+        for (name, bytes) in &files {
+            replace(folder, &data.join(name), bytes)?;
+        }
+        replace(folder, &folder.join(MANIFEST), &serde_json::to_vec_pretty(&manifest)?)?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if is_data(&entry.file_name().to_string_lossy()) && entry.path() != data {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read(folder: &Path) -> Outcome<Self> {
+        // A copied or read-only folder may have no lock, and then has no writer either.
+        let _lock = File::open(folder.join(LOCK)).inspect(|lock| drop(lock.lock_shared()));
+        if !folder.join(MANIFEST).is_file() {
+            return Err(format!("it has no {MANIFEST}. Make a model with `reflectrec train`").into());
+        }
+        let format = json::<Stamp>(&folder.join(MANIFEST))?.reflectrec_format;
+        if format != FORMAT {
+            return Err(format!(
+                "it has format {format}, and this release reads format {FORMAT}. Upgrade reflectrec"
+            )
+            .into());
+        }
+        let Manifest { data, llm, encoder, mut pipeline, report, .. } =
+            json::<Manifest<Pipeline, Report>>(&folder.join(MANIFEST))?;
+        pipeline.settings.check()?;
+        ensure(is_data(&data), "the name of the data folder")?;
+        let data = folder.join(data);
+        let (catalog, bytes) =
+            rayon::join(|| json::<Catalog>(&data.join(CATALOG)), || read(&data.join(ARRAYS)));
+        let (catalog, bytes) = (catalog?, bytes?);
+        let arrays =
+            Reader::new(&bytes, catalog.len()).map_err(|cause| format!("{ARRAYS} is damaged: {cause}"))?;
+
+        let (values, sessions) = (arrays.values::<f32>("text.vectors")?, arrays.lists("sessions")?);
+        ensure(!catalog.is_empty() && values.len().is_multiple_of(catalog.len()), "the text vectors")?;
+        let vectors = Vectors {
+            width: values.len() / catalog.len(),
+            values,
+            neighbours: arrays.links("text.neighbours")?,
+        };
+        let users: Vec<Option<String>> = json(&data.join(USERS))?;
+        ensure(users.len() == sessions.len(), USERS)?;
+        let hints: Vec<Hint> = json(&data.join(HINTS))?;
+        if !hints.is_empty() {
+            let policy = Network::from_parts(
+                HintBase::widths(vectors.width, hints.len(), &pipeline.settings.policy),
+                arrays.values("policy")?,
+            );
+            ensure(policy.is_some(), HINTS)?;
+            pipeline.hints = HintBase { hints, policy };
+        }
+        let content = Content::new(catalog, vectors, &sessions);
+        ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
+        let behaviour = Behaviour::with_links(
+            sessions,
+            &content,
+            arrays.links("followers")?,
+            arrays.links("companions")?,
+        );
+        Ok(Self { llm, encoder, ..Self::new(content, behaviour, users, pipeline, report) })
+    }
+}
+
+fn check_destination(folder: &Path) -> Outcome<()> {
+    let nearest = std::path::absolute(folder)?
+        .ancestors()
+        .find(|path| path.exists())
+        .ok_or("no part of the path exists")?
+        .to_owned();
+    if !nearest.is_dir() {
+        return Err(format!("{} is a file, and a model is a folder", nearest.display()).into());
+    }
+    tempfile::tempfile_in(&nearest)?;
+    if !folder.exists() || json::<Stamp>(&folder.join(MANIFEST)).is_ok() {
+        return Ok(());
+    }
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if !is_data(&name) && ![LOCK, DRAFT].contains(&name.as_str()) {
+            return Err(
+                format!("it holds {name} and is not a model folder. Name a new or empty folder").into()
+            );
+        }
+    }
+    Ok(())
+}
+
+fn is_data(name: &str) -> bool {
+    name.strip_prefix(DATA_PREFIX)
+        .is_some_and(|digest| digest.len() == DIGEST_DIGITS && digest.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// Puts `bytes` at `path` in one step, durably.
+fn replace(folder: &Path, path: &Path, bytes: &[u8]) -> Outcome<()> {
+    let mut draft = File::create(folder.join(DRAFT))?;
+    draft.write_all(bytes)?;
+    draft.sync_all()?;
+    fs::rename(folder.join(DRAFT), path)?;
+    #[cfg(unix)]
+    File::open(path.parent().unwrap_or(folder))?.sync_all()?;
+    Ok(())
+}
+
+fn ensure(fits: bool, what: &str) -> Outcome<()> {
+    if fits { Ok(()) } else { Err(format!("it is damaged: {what} does not fit the rest").into()) }
+}
+
+fn read(path: &Path) -> Outcome<Vec<u8>> {
+    Ok(fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?)
+}
+
+fn json<T: DeserializeOwned>(path: &Path) -> Outcome<T> {
+    Ok(serde_json::from_slice(&read(path)?)
+        .map_err(|cause| format!("{} is damaged: {cause}", path.display()))?)
+}

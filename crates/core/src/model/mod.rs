@@ -1,0 +1,194 @@
+//! A trained model: the user's ids at the edge, and the pipeline inside.
+
+mod folder;
+mod pipeline;
+mod tensors;
+
+pub(crate) use pipeline::{Pipeline, Ranking, Request};
+use reflectrec_data::{Catalog, ItemId};
+use reflectrec_llm::Llm;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::judge::{Judge, judge};
+use crate::signals::{Behaviour, Content, Signals};
+use crate::{Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result};
+
+const DEFAULT_K: usize = 10;
+
+pub struct Model {
+    content: Content,
+    behaviour: Behaviour,
+    /// The user of each session.
+    users: Vec<Option<String>>,
+    sessions_by_user: FxHashMap<String, Vec<usize>>,
+    pipeline: Pipeline,
+    report: Report,
+    /// The name of the LLM that it was trained with, for deep mode to load again.
+    pub llm: Option<String>,
+    pub encoder: Option<String>,
+}
+
+/// A model together with the LLM that judges for it.
+pub struct Deep<'a> {
+    model: &'a Model,
+    judge: Box<dyn Judge + 'a>,
+}
+
+impl Deep<'_> {
+    pub fn recommend(&self, query: &Query) -> Result<Answer> {
+        let model = self.model;
+        model.answer(query, Mode::Deep, |request| {
+            model.pipeline.deep(model.signals(), request, self.judge.as_ref(), true)
+        })
+    }
+
+    /// What had to be mended in a listwise judge's replies so far.
+    pub fn repairs(&self) -> Option<Repairs> {
+        self.judge.repairs()
+    }
+}
+
+impl Model {
+    pub(crate) fn new(
+        content: Content,
+        behaviour: Behaviour,
+        users: Vec<Option<String>>,
+        pipeline: Pipeline,
+        report: Report,
+    ) -> Self {
+        let mut sessions_by_user: FxHashMap<String, Vec<usize>> = FxHashMap::default();
+        for (session, user) in users.iter().enumerate() {
+            if let Some(user) = user {
+                sessions_by_user.entry(user.clone()).or_default().push(session);
+            }
+        }
+        Self { content, behaviour, users, sessions_by_user, pipeline, report, llm: None, encoder: None }
+    }
+
+    pub fn method(&self) -> Method {
+        self.pipeline.method
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.content.catalog
+    }
+
+    pub fn hints(&self) -> &[Hint] {
+        &self.pipeline.hints.hints
+    }
+
+    /// How much of the hints' rules fast mode applies, from 0 to 1.
+    pub fn hint_weight(&self) -> f32 {
+        self.pipeline.hint_weight
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    pub fn knows_user(&self, user: &str) -> bool {
+        self.sessions_by_user.contains_key(user)
+    }
+
+    /// Fails, with the remedy, if the model has no such mode.
+    pub fn check_mode(&self, mode: Mode) -> Result<()> {
+        let method = self.method();
+        Err(Error::Query(match mode {
+            Mode::Fast if method.is_only_an_llm() => {
+                format!("a {method} model is nothing but an LLM, so it has only --mode deep")
+            }
+            Mode::Deep if method.is_baseline() => {
+                format!("a {method} model has no LLM, so it has only --mode fast")
+            }
+            Mode::Deep if self.pipeline.judge_weights.is_none() => {
+                "this model was trained with --llm none, so it has only --mode fast".to_owned()
+            }
+            _ => return Ok(()),
+        }))
+    }
+
+    /// Answers in fast mode, with no LLM call.
+    pub fn recommend(&self, query: &Query) -> Result<Answer> {
+        self.check_mode(Mode::Fast)?;
+        self.answer(query, Mode::Fast, |request| Ok(self.pipeline.fast(self.signals(), request, true)))
+    }
+
+    pub fn deep<'a>(&'a self, llm: &'a Llm) -> Result<Deep<'a>> {
+        self.check_mode(Mode::Deep)?;
+        Ok(Deep {
+            model: self,
+            judge: judge(llm, self.catalog(), &self.pipeline.settings.judge, self.pipeline.seed),
+        })
+    }
+
+    fn signals(&self) -> Signals<'_> {
+        Signals { content: &self.content, behaviour: &self.behaviour }
+    }
+
+    /// The known items among `ids`, and the others, each once.
+    fn resolve(&self, ids: &[String]) -> (Vec<ItemId>, Vec<String>) {
+        let (mut known, mut unknown, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+        for id in ids {
+            match self.catalog().find(id) {
+                Some(item) => known.push(item),
+                None if seen.insert(id) => unknown.push(id.clone()),
+                None => {}
+            }
+        }
+        (known, unknown)
+    }
+
+    fn stored_history(&self, user: Option<&String>) -> Vec<ItemId> {
+        let sessions = user.and_then(|user| self.sessions_by_user.get(user)).into_iter().flatten();
+        sessions.flat_map(|&session| self.behaviour.sessions.get(session)).copied().collect()
+    }
+
+    fn answer<'a>(
+        &'a self,
+        query: &Query,
+        mode: Mode,
+        rank: impl FnOnce(&Request) -> Result<Ranking<'a>>,
+    ) -> Result<Answer> {
+        let (history, unknown_items) = match &query.items {
+            Some(ids) => self.resolve(ids),
+            None => (self.stored_history(query.user.as_ref()), Vec::new()),
+        };
+        let (excluded, excluded_unknown) = self.resolve(query.exclude.as_deref().unwrap_or_default());
+        let excluded: FxHashSet<ItemId> = excluded.into_iter().collect();
+        let filter = query
+            .filter
+            .as_ref()
+            .filter(|filter| !filter.0.is_empty())
+            .map(|filter| filter.compile(self.catalog()))
+            .transpose()?;
+        let allowed = |item| !excluded.contains(&item) && filter.as_ref().is_none_or(|matches| matches(item));
+
+        let (mut candidates, mut strangers) = self.resolve(query.candidates.as_deref().unwrap_or_default());
+        candidates.retain(|&item| allowed(item));
+        candidates.sort_unstable();
+        candidates.dedup();
+        // An unknown item has no attributes, so it cannot pass a filter.
+        strangers.retain(|id| filter.is_none() && !excluded_unknown.contains(id));
+
+        let k = query.k.unwrap_or(DEFAULT_K);
+        let candidates = query.candidates.is_some().then_some(candidates.as_slice());
+        let ranking = rank(&Request { history: &history, candidates, allowed: &allowed, k })?;
+        let lowest = ranking.items.last().map_or(0.0, |ranked| ranked.score - 1.0);
+        let known = ranking.items.into_iter().map(|ranked| {
+            let item = self.catalog().item(ranked.item).clone();
+            Recommendation { id: item.id, title: item.title, score: ranked.score, reason: ranked.reason }
+        });
+        let unknown = strangers.into_iter().map(|id| Recommendation {
+            id,
+            title: String::new(),
+            score: lowest,
+            reason: "not in the catalogue".to_owned(),
+        });
+        Ok(Answer {
+            items: known.chain(unknown).take(k).collect(),
+            mode,
+            hint: ranking.hint.map(|hint| hint.text.clone()),
+            unknown_items,
+        })
+    }
+}

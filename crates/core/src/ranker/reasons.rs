@@ -1,0 +1,91 @@
+//! Puts into words the signals that added most to an item's score.
+
+use reflectrec_data::ItemId;
+use reflectrec_llm::dot;
+
+use super::Ranker;
+use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, strongest};
+
+pub(crate) const NO_REASON: &str = "nothing in the history points to it";
+
+impl Ranker {
+    /// The strongest signal, and the second if it added at least half as much.
+    pub fn reason(&self, layout: &[Feature], evidence: &Evidence, item: ItemId) -> String {
+        let mut row = Vec::new();
+        evidence.features(item, &mut row);
+        let mut added: Vec<(Signal, f32)> = Vec::new();
+        for (n, feature) in layout.iter().enumerate() {
+            let part = self.weights[n] * (row[n] - self.typical[n]);
+            match added.iter_mut().find(|pair| pair.0 == feature.signal) {
+                Some(pair) => pair.1 += part,
+                None => added.push((feature.signal, part)),
+            }
+        }
+        added.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let lifts = added.into_iter().filter(|pair| pair.1 > 0.0);
+        let mut worded = lifts.filter_map(|(signal, part)| Some((describe(signal, evidence, item)?, part)));
+        let Some((first, most)) = worded.next() else { return NO_REASON.to_owned() };
+        match worded.next().filter(|second| second.1 >= most / 2.0) {
+            Some((second, _)) => format!("{first}; {second}"),
+            None => first,
+        }
+    }
+}
+
+/// `None` where the signal has nothing true to say of the item.
+fn describe(signal: Signal, evidence: &Evidence, item: ItemId) -> Option<String> {
+    let (content, behaviour) = (evidence.signals.content, evidence.signals.behaviour);
+    // The history item that has most to do with this one.
+    let anchor = |tie: &dyn Fn(ItemId) -> f32| {
+        let ties = recent(evidence.history)
+            .filter(|pair| pair.0 != item)
+            .map(|(other, weight)| (other, weight.sqrt() * tie(other)));
+        strongest(ties.filter(|pair| pair.1 > 0.0), 1).first().map(|pair| content.catalog.name(pair.0))
+    };
+    let linked = |links: &Links| {
+        anchor(&|other| {
+            links.get(other.index()).iter().find(|link| link.0 == item).map_or(0.0, |link| link.1)
+        })
+    };
+    Some(match signal {
+        Signal::Popularity if behaviour.count(item) >= 2.0 => {
+            format!("popular: in {} sessions", behaviour.count(item))
+        }
+        Signal::Popularity => "items of its kind are popular".to_owned(),
+        Signal::Neighbours => evidence.has_votes(item).then(|| "taken in similar sessions".to_owned())?,
+        Signal::Companions => format!("taken together with {}", linked(&behaviour.companions)?),
+        Signal::Transitions => format!("taken after {}", linked(&behaviour.followers)?),
+        Signal::Repeat => {
+            evidence.has_taken(item).then(|| "taken before, and people here repeat".to_owned())?
+        }
+        Signal::Text => format!(
+            "similar to {}",
+            anchor(&|other| dot(content.vectors.of(item), content.vectors.of(other)))?
+        ),
+        Signal::Field(field) => {
+            let facets = &content.facets;
+            let in_history = |facet| {
+                recent(evidence.history)
+                    .filter(|pair| facets.has(pair.0, facet))
+                    .map(|pair| pair.1)
+                    .sum::<f32>()
+            };
+            let shared = facets
+                .in_field(item, field)
+                .map(|facet| (facet, in_history(facet) * facets.get(facet).rarity.powi(2)));
+            let facet = strongest(shared.filter(|pair| pair.1 > 0.0), 1).first()?.0;
+            let (name, other) = (&facets.get(facet).name, anchor(&|other| facets.has(other, facet).into())?);
+            match field {
+                TITLE => format!("shares the word \"{name}\" with {other}"),
+                _ => format!("same {} as {other} ({name})", facets.fields[field]),
+            }
+        }
+        Signal::Scale(scale) => {
+            let ranks = &content.scales[scale].ranks;
+            let nearness = |other: ItemId| {
+                ranks[item.index()].zip(ranks[other.index()]).map_or(0.0, |(a, b)| 0.2 - (a - b).abs())
+            };
+            format!("close in {} to {}", content.scale_name(scale), anchor(&nearness)?)
+        }
+    })
+}

@@ -1,0 +1,132 @@
+//! The hint base, and the policy over it.
+
+use rand::seq::IndexedRandom;
+use reflectrec_data::{Catalog, ItemId};
+use serde::{Deserialize, Serialize};
+
+use super::ppo::{self, State};
+use super::{Arena, Network, Rule};
+use crate::cases::{Case, ndcg};
+use crate::judge::Brief;
+use crate::ranker::logit::log_loss;
+use crate::settings::{HintChoice, PolicySettings, RewardMetric};
+use crate::signals::{Signals, strongest};
+use crate::{Result, seeds};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hint {
+    /// What the judge is told.
+    pub text: String,
+    /// What fast mode evaluates, and when the hint is on offer. A hint with none always is.
+    pub rule: Option<Rule>,
+    /// The logit that the rule adds to an item that passes it.
+    pub strength: f32,
+    /// How many sessions the policy tried the hint on.
+    pub rewards: u32,
+    pub mean_reward: f32,
+}
+
+impl Hint {
+    pub(crate) fn new(text: String, rule: Option<Rule>, strength: f32) -> Self {
+        Self { text, rule, strength, rewards: 0, mean_reward: 0.0 }
+    }
+
+    /// A judge cannot heed a hint about a column that it does not see, so the prompt then shows it.
+    pub(crate) fn brief<'a>(hint: Option<&'a Self>, catalog: &Catalog, history: &'a [ItemId]) -> Brief<'a> {
+        let column = hint.and_then(|hint| catalog.attribute_named(hint.rule.as_ref()?.prefer.column()?));
+        Brief { history, hint: hint.map(|hint| hint.text.as_str()), column }
+    }
+
+    /// What the rule adds to each item's score.
+    pub(crate) fn lifts(&self, signals: Signals, history: &[ItemId], items: &[ItemId]) -> Vec<f32> {
+        let test = self.rule.as_ref().and_then(|rule| rule.bind(signals, history));
+        items
+            .iter()
+            .map(|&item| self.strength * f32::from(test.as_ref().is_some_and(|test| test.passes(item))))
+            .collect()
+    }
+
+    pub(crate) fn proposals(
+        &self,
+        signals: Signals,
+        history: &[ItemId],
+        allowed: &dyn Fn(ItemId) -> bool,
+    ) -> Vec<ItemId> {
+        self.rule
+            .as_ref()
+            .and_then(|rule| rule.bind(signals, history))
+            .map(|test| test.proposals(allowed))
+            .unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct HintBase {
+    pub hints: Vec<Hint>,
+    /// `None` where there are no hints.
+    pub policy: Option<Network>,
+}
+
+fn state(hints: &[Hint], signals: Signals, history: &[ItemId]) -> State {
+    let on_offer = |hint: &Hint| hint.rule.as_ref().is_none_or(|rule| rule.bind(signals, history).is_some());
+    let offered = (1..).zip(hints).filter(|(_, hint)| on_offer(hint)).map(|pair| pair.0);
+    State {
+        vector: signals.content.vectors.session(history),
+        actions: [0].into_iter().chain(offered).collect(),
+    }
+}
+
+impl HintBase {
+    pub fn widths(state: usize, hints: usize, settings: &PolicySettings) -> Vec<usize> {
+        [&[state], settings.hidden.as_slice(), &[hints + 1]].concat()
+    }
+
+    /// Trains the policy on the comparative reward: what a hint adds to a case, over no hint.
+    pub fn learn(
+        mut hints: Vec<Hint>,
+        cases: &[Case],
+        arena: &dyn Arena,
+        settings: &PolicySettings,
+        seed: u64,
+    ) -> Result<Self> {
+        let Some(first) = cases.first().filter(|_| !hints.is_empty()) else { return Ok(Self::default()) };
+        let states: Vec<State> = cases.iter().map(|case| state(&hints, case.signals, case.history)).collect();
+        let merit = |case: &Case, scores: &[f32]| match settings.reward {
+            RewardMetric::LogLikelihood => -log_loss(scores),
+            RewardMetric::Ndcg => ndcg(case.rank(scores)),
+        };
+        let reward = |case: usize, hint: usize| {
+            let case = &cases[case];
+            Ok(merit(case, &arena.rescore(case, &hints[hint])?) - merit(case, &case.scores))
+        };
+        let widths = Self::widths(first.signals.content.vectors.width, hints.len(), settings);
+        let (policy, rewards) =
+            ppo::train(&states, widths, settings, &mut seeds::stream(seed, "policy"), reward)?;
+        for ((_, hint), reward) in rewards {
+            let hint = &mut hints[hint];
+            hint.rewards += 1;
+            hint.mean_reward += (reward - hint.mean_reward) / hint.rewards as f32;
+        }
+        Ok(Self { hints, policy: Some(policy) })
+    }
+
+    pub fn choose(
+        &self,
+        signals: Signals,
+        history: &[ItemId],
+        choice: HintChoice,
+        seed: u64,
+    ) -> Option<&Hint> {
+        let policy = self.policy.as_ref()?;
+        let State { vector, actions } = state(&self.hints, signals, history);
+        let action = match choice {
+            HintChoice::Policy => {
+                let output = policy.output(&vector);
+                strongest(actions.iter().map(|&action| (action, output[action])), 1).first()?.0
+            }
+            HintChoice::Random => *actions[1..].choose(&mut seeds::for_items(seed, history))?,
+            HintChoice::None => 0,
+        };
+        self.hints.get(action.checked_sub(1)?)
+    }
+}

@@ -1,0 +1,22 @@
+//! Re2LLM: hints from reflection on misses, and a policy that picks one for each session.
+
+mod arena;
+mod causes;
+mod explore;
+mod filters;
+mod guided;
+mod hints;
+mod network;
+mod open;
+mod ppo;
+mod rule;
+mod support;
+mod wording;
+
+pub(crate) use arena::{Arena, JudgeArena, RuleArena};
+pub use explore::Reflections;
+pub(crate) use explore::{Explorer, Teacher};
+pub use hints::Hint;
+pub(crate) use hints::HintBase;
+pub(crate) use network::Network;
+pub use rule::Rule;

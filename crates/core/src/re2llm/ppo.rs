@@ -1,0 +1,147 @@
+//! Trains the hint policy as a one-step bandit, by PPO with a KL penalty (Eq. 5).
+
+use std::collections::BTreeMap;
+
+use rand::RngExt;
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use super::network::{Adam, Network};
+use crate::Result;
+use crate::error::within_budget;
+use crate::ranker::logit::softmax;
+use crate::seeds::Rng;
+use crate::settings::PolicySettings;
+
+const UPDATES_PER_ROUND: usize = 10;
+/// Replayed steps for each fresh one, in an update.
+const REPLAYS: usize = 3;
+/// An old step that the policy now likes far more than when it was drawn must not rule an update.
+const MAX_RATIO: f32 = 5.0;
+
+/// A session as the policy sees it.
+pub(super) struct State {
+    pub vector: Vec<f32>,
+    /// The actions on offer: 0 is "no hint", and `n + 1` is hint `n`.
+    pub actions: Vec<usize>,
+}
+
+impl State {
+    /// The policy's probability for each action on offer, from the network's output.
+    pub fn chances(&self, output: &[f32]) -> Vec<f32> {
+        softmax(&self.actions.iter().map(|&action| output[action]).collect::<Vec<_>>())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    state: usize,
+    /// A position in the state's actions.
+    choice: usize,
+    /// Under the ε-greedy policy that drew it.
+    chance: f32,
+    reward: f32,
+}
+
+/// The reward of each (session, hint) that was tried. Each is paid for once.
+pub(super) type Rewards = BTreeMap<(usize, usize), f32>;
+
+/// `reward(session, hint)` is the gain over no hint. Once it runs out of budget, replay goes on alone.
+pub(super) fn train(
+    states: &[State],
+    widths: Vec<usize>,
+    settings: &PolicySettings,
+    rng: &mut Rng,
+    mut reward: impl FnMut(usize, usize) -> Result<f32>,
+) -> Result<(Network, Rewards)> {
+    let critic_widths = [&widths[..widths.len() - 1], &[1]].concat();
+    let mut learner = Learner::new(Network::new(widths, rng), Network::new(critic_widths, rng), settings);
+    let mut order: Vec<usize> = (0..states.len()).filter(|&n| states[n].actions.len() > 1).collect();
+    order.shuffle(rng);
+    let mut sessions = order.iter().copied().cycle();
+    let (mut rewards, mut buffer, mut funded) = (Rewards::default(), Vec::<Step>::new(), true);
+
+    for _ in 0..settings.rounds {
+        let known = buffer.len();
+        for state in sessions.by_ref().take(if funded { settings.batch } else { 0 }) {
+            let (choice, chance) = draw(&learner.actor, &states[state], settings.exploration, rng);
+            let reward = match states[state].actions[choice].checked_sub(1) {
+                None => Some(0.0),
+                Some(hint) if rewards.contains_key(&(state, hint)) => Some(rewards[&(state, hint)]),
+                Some(hint) => within_budget(reward(state, hint))?
+                    .inspect(|&paid| _ = rewards.insert((state, hint), paid)),
+            };
+            funded = reward.is_some();
+            let Some(reward) = reward else { break };
+            buffer.push(Step { state, choice, chance, reward });
+        }
+        if buffer.is_empty() {
+            break;
+        }
+        // Rewards in units of their own spread, so that one β suits every metric.
+        let scale = (buffer.iter().map(|step| step.reward.powi(2)).sum::<f32>() / buffer.len() as f32)
+            .sqrt()
+            .max(1e-6);
+        let old = learner.actor.clone();
+        for _ in 0..UPDATES_PER_ROUND {
+            let replayed = (0..REPLAYS * settings.batch).filter_map(|_| buffer.choose(rng));
+            let steps = buffer[known..]
+                .iter()
+                .chain(replayed)
+                .map(|step| Step { reward: step.reward / scale, ..*step });
+            learner.update(&old, states, &steps.collect::<Vec<_>>());
+        }
+    }
+    Ok((learner.actor, rewards))
+}
+
+/// An ε-greedy draw, and its true probability.
+fn draw(actor: &Network, state: &State, epsilon: f32, rng: &mut Rng) -> (usize, f32) {
+    let mix = |chance: f32| (1.0 - epsilon) * chance + epsilon / state.actions.len() as f32;
+    let chances: Vec<f32> = state.chances(&actor.output(&state.vector)).into_iter().map(mix).collect();
+    let mut left: f32 = rng.random();
+    let choice = chances.iter().position(|chance| {
+        left -= chance;
+        left < 0.0
+    });
+    choice.map_or((0, chances[0]), |choice| (choice, chances[choice]))
+}
+
+struct Learner {
+    actor: Network,
+    critic: Network,
+    optimisers: [Adam; 2],
+    kl_penalty: f32,
+}
+
+impl Learner {
+    fn new(actor: Network, critic: Network, settings: &PolicySettings) -> Self {
+        let optimisers = [&actor, &critic]
+            .map(|network| Adam::new(network, settings.learning_rate, settings.weight_decay));
+        Self { actor, critic, optimisers, kl_penalty: settings.kl_penalty }
+    }
+
+    /// One step down `-(ratio * advantage - β KL(old, new))`, and one down the baseline's squared error.
+    fn update(&mut self, old: &Network, states: &[State], steps: &[Step]) {
+        let [mut actor_gradient, mut critic_gradient] =
+            [&self.actor, &self.critic].map(|network| vec![0.0; network.parameters.len()]);
+        let share = (steps.len() as f32).recip();
+        for step in steps {
+            let state = &states[step.state];
+            let (actor, critic) = (self.actor.forward(&state.vector), self.critic.forward(&state.vector));
+            let output = &actor[actor.len() - 1];
+            let (chances, old_chances) = (state.chances(output), state.chances(&old.output(&state.vector)));
+            let advantage = step.reward - critic[critic.len() - 1][0];
+            let ratio = (chances[step.choice] / step.chance).min(MAX_RATIO);
+
+            let mut slopes = vec![0.0; output.len()];
+            for (n, &action) in state.actions.iter().enumerate() {
+                let gain = ratio * advantage * (f32::from(n == step.choice) - chances[n]);
+                slopes[action] = share * (self.kl_penalty * (chances[n] - old_chances[n]) - gain);
+            }
+            self.actor.backward(&actor, slopes, &mut actor_gradient);
+            self.critic.backward(&critic, vec![-share * ratio * advantage], &mut critic_gradient);
+        }
+        self.optimisers[0].step(&mut self.actor, &actor_gradient);
+        self.optimisers[1].step(&mut self.critic, &critic_gradient);
+    }
+}

@@ -1,0 +1,173 @@
+//! The settings beyond the flags. docs/settings.md explains each.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub ranker: RankerSettings,
+    pub judge: JudgeSettings,
+    pub reflection: ReflectionSettings,
+    pub re2llm: Re2llmSettings,
+    pub policy: PolicySettings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RankerSettings {
+    pub max_examples: usize,
+    pub ridge: f32,
+    /// Whether a history's own items may be recommended. Unset, the log decides.
+    pub repeats: Option<bool>,
+}
+
+impl Default for RankerSettings {
+    fn default() -> Self {
+        Self { max_examples: 12_000, ridge: 10.0, repeats: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JudgeStyle {
+    Likelihood,
+    Listwise,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JudgeSettings {
+    pub style: JudgeStyle,
+    /// How many of a history's last items a prompt shows.
+    pub history: usize,
+    /// How many of fast mode's best items deep mode reranks, under `auto`.
+    pub top: usize,
+    /// How many candidates a paper's method ranks, in training and where a query has none.
+    pub candidates: usize,
+}
+
+impl Default for JudgeSettings {
+    fn default() -> Self {
+        Self { style: JudgeStyle::Likelihood, history: 10, top: 10, candidates: 50 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReflectionStyle {
+    /// The code lays out the evidence, and the model chooses among causes and words them.
+    #[default]
+    Guided,
+    /// The papers' free text, for capable models.
+    Open,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReflectionSettings {
+    pub style: ReflectionStyle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HintChoice {
+    Policy,
+    Random,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Re2llmSettings {
+    pub hints: usize,
+    /// The most sessions that `--method re2llm` learns from.
+    pub sessions: usize,
+    /// How a query gets its hint. All but `policy` are ablations.
+    pub choice: HintChoice,
+}
+
+impl Default for Re2llmSettings {
+    fn default() -> Self {
+        Self { hints: 20, sessions: 500, choice: HintChoice::Policy }
+    }
+}
+
+/// The `m` of the comparative reward, `m(with the hint) - m(without)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RewardMetric {
+    LogLikelihood,
+    Ndcg,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicySettings {
+    /// The widths of the hidden layers. With none, the policy is the paper's Eq. 4.
+    pub hidden: Vec<usize>,
+    pub reward: RewardMetric,
+    pub rounds: usize,
+    pub batch: usize,
+    pub learning_rate: f32,
+    pub weight_decay: f32,
+    /// β of Eq. 5.
+    pub kl_penalty: f32,
+    /// ε of the ε-greedy exploration.
+    pub exploration: f32,
+}
+
+impl Default for PolicySettings {
+    fn default() -> Self {
+        Self {
+            hidden: Vec::new(),
+            reward: RewardMetric::LogLikelihood,
+            rounds: 500,
+            batch: 16,
+            learning_rate: 0.01,
+            weight_decay: 0.003,
+            kl_penalty: 1.0,
+            exploration: 0.05,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        let Self { ranker, judge, re2llm, policy, .. } = self;
+        let counts = [
+            ("ranker.max_examples", ranker.max_examples, 1..=1_000_000),
+            ("judge.history", judge.history, 1..=200),
+            ("judge.top", judge.top, 2..=200),
+            ("judge.candidates", judge.candidates, 2..=200),
+            ("re2llm.hints", re2llm.hints, 0..=1000),
+            ("re2llm.sessions", re2llm.sessions, 1..=1_000_000),
+            ("policy.rounds", policy.rounds, 1..=1_000_000),
+            ("policy.batch", policy.batch, 1..=100_000),
+        ];
+        let layers = policy.hidden.iter().map(|&width| ("policy.hidden", width, 1..=4096));
+        counts.into_iter().chain(layers).try_for_each(in_range)?;
+        let rates = [
+            ("ranker.ridge", ranker.ridge, 0.0..=1e6),
+            ("policy.learning_rate", policy.learning_rate, 0.0..=1.0),
+            ("policy.weight_decay", policy.weight_decay, 0.0..=1.0),
+            ("policy.kl_penalty", policy.kl_penalty, 0.0..=1000.0),
+            ("policy.exploration", policy.exploration, 0.0..=1.0),
+        ];
+        rates.into_iter().try_for_each(in_range)
+    }
+}
+
+fn in_range<T: PartialOrd + std::fmt::Display>(
+    (name, value, range): (&str, T, std::ops::RangeInclusive<T>),
+) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::Settings(format!(
+        "the setting {name} is {value}; it must be from {} to {}",
+        range.start(),
+        range.end()
+    )))
+}

@@ -1,0 +1,131 @@
+//! Title words and attribute labels, as one kind of thing that items can share.
+
+use std::borrow::Cow;
+
+use reflectrec_data::{Catalog, ItemId, Lists};
+use rustc_hash::FxHashMap;
+
+pub(crate) type FacetId = u32;
+
+/// Field 0 holds the words of titles. The attributes with labels follow.
+pub(crate) const TITLE: usize = 0;
+const FILLER: [&str; 16] =
+    ["a", "an", "and", "at", "by", "for", "from", "in", "is", "it", "of", "on", "s", "the", "to", "with"];
+
+pub(crate) struct Facet {
+    pub field: usize,
+    pub name: String,
+    pub rarity: f32,
+}
+
+pub(crate) struct Facets {
+    pub fields: Vec<String>,
+    facets: Vec<Facet>,
+    /// For each field, its facets by name.
+    names: Vec<FxHashMap<String, FacetId>>,
+    /// Each item's facets, weighted by rarity so that each field's weights have length 1.
+    of_item: Lists<(FacetId, f32)>,
+    /// Each facet's items, the most popular first.
+    holders: Lists<ItemId>,
+}
+
+/// The words of a text that can tell it from another, in lower case.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let lower = words.map(|word| {
+        if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { Cow::from(word) }
+    });
+    lower.filter(|word| !FILLER.contains(&word.as_ref()))
+}
+
+impl Facets {
+    pub fn new(catalog: &Catalog, sessions: &Lists<ItemId>) -> Self {
+        let labelled: Vec<_> =
+            catalog.attributes().iter().filter(|attribute| !attribute.is_numeric()).collect();
+        let fields: Vec<String> =
+            ["title".to_owned()].into_iter().chain(labelled.iter().map(|a| a.name.clone())).collect();
+        let mut names = vec![FxHashMap::<String, FacetId>::default(); fields.len()];
+        let mut facets = Vec::new();
+        let mut intern = |(field, name): (usize, Cow<str>)| {
+            names[field].get(name.as_ref()).copied().unwrap_or_else(|| {
+                let id = facets.len() as FacetId;
+                names[field].insert(name.to_string(), id);
+                facets.push(Facet { field, name: name.into_owned(), rarity: 0.0 });
+                id
+            })
+        };
+        let own_facets = |item: ItemId| {
+            let title = words(&catalog.item(item).title).map(|word| (TITLE, word));
+            let labels = (1..)
+                .zip(&labelled)
+                .flat_map(|(field, a)| a.labels(item).map(move |label| (field, label.into())));
+            let mut ids: Vec<FacetId> = title.chain(labels).map(&mut intern).collect();
+            ids.sort_unstable();
+            ids.dedup();
+            ids
+        };
+        let ids: Lists<FacetId> = catalog.ids().map(own_facets).collect();
+
+        let mut events = vec![0u32; catalog.len()];
+        sessions.parts().1.iter().for_each(|item| events[item.index()] += 1);
+        let mut order: Vec<ItemId> = catalog.ids().collect();
+        order.sort_by_key(|item| std::cmp::Reverse(events[item.index()]));
+        let pairs =
+            order.iter().flat_map(|&item| ids.get(item.index()).iter().map(move |&id| (id as usize, item)));
+        let holders = Lists::group(facets.len(), pairs);
+        for (facet, holders) in facets.iter_mut().zip(holders.iter()) {
+            facet.rarity = ((1 + catalog.len()) as f32 / holders.len() as f32).ln();
+        }
+
+        let (mut of_item, mut squares) = (Lists::default(), vec![0.0f32; fields.len()]);
+        for ids in ids.iter() {
+            let own = ids.iter().map(|&id| (id, &facets[id as usize]));
+            squares.fill(0.0);
+            own.clone().for_each(|(_, facet)| squares[facet.field] += facet.rarity * facet.rarity);
+            of_item.push(own.map(|(id, facet)| (id, facet.rarity / squares[facet.field].sqrt().max(1e-12))));
+        }
+        Self { fields, facets, names, of_item, holders }
+    }
+
+    pub fn get(&self, id: FacetId) -> &Facet {
+        &self.facets[id as usize]
+    }
+
+    pub fn field_named(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field == name)
+    }
+
+    pub fn find(&self, field: &str, name: &str) -> Option<FacetId> {
+        self.names[self.field_named(field)?].get(name).copied()
+    }
+
+    pub fn of(&self, item: ItemId) -> &[(FacetId, f32)] {
+        self.of_item.get(item.index())
+    }
+
+    pub fn in_field(&self, item: ItemId, field: usize) -> impl Iterator<Item = FacetId> {
+        self.of(item).iter().map(|pair| pair.0).filter(move |&id| self.get(id).field == field)
+    }
+
+    pub fn has(&self, item: ItemId, facet: FacetId) -> bool {
+        self.of(item).iter().any(|pair| pair.0 == facet)
+    }
+
+    pub fn holders(&self, facet: FacetId) -> &[ItemId] {
+        self.holders.get(facet as usize)
+    }
+
+    /// For each facet, the log of its items' mean count over the catalogue's, drawn towards 0 where
+    /// it has few items. It is what lets an item with no events borrow from its kind.
+    pub fn demand(&self, count: impl Fn(ItemId) -> f32) -> Vec<f32> {
+        const PRIOR_ITEMS: f32 = 4.0;
+        let damped: Vec<f32> =
+            (0..self.of_item.len() as u32).map(|item| count(ItemId(item)).ln_1p()).collect();
+        let usual = (damped.iter().sum::<f32>() / damped.len() as f32).max(1e-6);
+        let lift = |holders: &[ItemId]| {
+            let total: f32 = holders.iter().map(|item| damped[item.index()]).sum();
+            ((total / usual + PRIOR_ITEMS) / (holders.len() as f32 + PRIOR_ITEMS)).ln()
+        };
+        self.holders.iter().map(lift).collect()
+    }
+}

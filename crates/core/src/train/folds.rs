@@ -1,0 +1,75 @@
+//! Training examples that look like real queries: each is described by statistics of the other folds.
+
+use std::ops::Range;
+
+use rand::seq::SliceRandom;
+use reflectrec_data::{ItemId, Lists, Session};
+use rustc_hash::FxHashMap;
+
+use crate::seeds;
+use crate::signals::{Behaviour, Content, Signals};
+
+const FOLDS: usize = 5;
+/// Lessons are chosen on these folds,
+pub(super) const LEARN: Range<usize> = 0..3;
+/// stages are weighted on this one,
+pub(super) const TUNE: Range<usize> = 3..4;
+/// and nothing is fitted on this one.
+pub(super) const REPORT: Range<usize> = 4..5;
+
+#[derive(Clone, Copy)]
+pub(super) struct Example<'a> {
+    pub signals: Signals<'a>,
+    pub owner: u32,
+    pub history: &'a [ItemId],
+    pub target: ItemId,
+}
+
+pub(super) struct Folds<'a> {
+    content: &'a Content,
+    /// For each fold, the behaviour of all the others.
+    others: Vec<Behaviour>,
+    /// An owner and a session up to a target. Every session has one cut before any has two.
+    cuts: Vec<(u32, &'a [ItemId])>,
+}
+
+impl<'a> Folds<'a> {
+    pub fn new(content: &'a Content, sessions: &'a [Session], max_examples: usize, seed: u64) -> Self {
+        let mut rng = seeds::stream(seed, "folds");
+        let mut order: Vec<usize> = (0..sessions.len()).collect();
+        order.shuffle(&mut rng);
+        // Sessions that give examples are dealt first, so that a small log still fills every fold.
+        order.sort_by_key(|&n| sessions[n].items.len() < 2);
+        // A user's sessions stay in one fold.
+        let (mut users, mut owners, mut count) = (FxHashMap::default(), vec![0; sessions.len()], 0);
+        for &n in &order {
+            owners[n] = sessions[n].user.as_deref().map_or(count, |user| *users.entry(user).or_insert(count));
+            count += u32::from(owners[n] == count);
+        }
+
+        let mut cuts = Vec::new();
+        for n in order.into_iter().take(max_examples) {
+            let items = sessions[n].items.as_slice();
+            let mut ends: Vec<usize> = (2..=items.len()).collect();
+            ends.shuffle(&mut rng);
+            cuts.extend(ends.into_iter().enumerate().map(|(round, end)| (round, owners[n], &items[..end])));
+        }
+        cuts.sort_by_key(|cut| cut.0);
+        let cuts = cuts.into_iter().take(max_examples).map(|(_, owner, items)| (owner, items)).collect();
+
+        let others = (0..FOLDS).map(|fold| {
+            let kept = sessions.iter().zip(&owners).filter(|pair| *pair.1 as usize % FOLDS != fold);
+            Behaviour::fit(kept.map(|pair| pair.0.items.iter().copied()).collect::<Lists<_>>(), content)
+        });
+        Self { content, others: others.collect(), cuts }
+    }
+
+    pub fn examples(&self, folds: Range<usize>) -> Vec<Example<'_>> {
+        let example = |&(owner, items): &(u32, &'a [ItemId])| {
+            let (fold, (&target, history)) = (owner as usize % FOLDS, items.split_last()?);
+            let signals = Signals { content: self.content, behaviour: &self.others[fold] };
+            folds.contains(&fold).then_some(Example { signals, owner, history, target })
+        };
+        self.cuts.iter().filter_map(example).collect()
+    }
+}

@@ -3,6 +3,8 @@
 
 use rayon::prelude::*;
 use reflectrec_llm::{add_scaled, dot};
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
+use rten_tensor::Matrix;
 
 const MAX_STEPS: usize = 30;
 
@@ -98,24 +100,23 @@ fn spreads(choices: &[&Choice], width: usize) -> Vec<f64> {
 /// The Hessian of the loss, with the gradient as one more column.
 fn derivatives(choices: &[&Choice], weights: &[f32]) -> Vec<f32> {
     let width = weights.len();
-    let (mut system, mut mean, mut centred) =
-        (vec![0.0; width * (width + 1)], vec![0.0; width], vec![0.0; width]);
+    let (mut gradient, mut mean, mut deviations) = (vec![0.0; width], vec![0.0; width], Vec::new());
     for choice in choices {
         let chances = softmax(&choice.scores(weights));
         mean.fill(0.0);
         choice.rows().zip(&chances).for_each(|(row, &chance)| add_scaled(&mut mean, chance, row));
-        for (n, line) in system.chunks_mut(width + 1).enumerate() {
-            line[width] += mean[n] - choice.features[n];
-        }
-        for (row, &chance) in choice.rows().zip(&chances).filter(|pair| *pair.1 > 1e-5) {
-            centred.copy_from_slice(row);
-            add_scaled(&mut centred, -1.0, &mean);
-            for (line, &x) in system.chunks_mut(width + 1).zip(&centred) {
-                line.iter_mut().zip(&centred).for_each(|(sum, y)| *sum += chance * x * y);
-            }
+        add_scaled(&mut gradient, 1.0, &mean);
+        add_scaled(&mut gradient, -1.0, &choice.features[..width]);
+        for (row, chance) in choice.rows().zip(&chances).filter(|pair| *pair.1 > 1e-6) {
+            let root = chance.sqrt();
+            deviations.extend(row.iter().zip(&mean).map(|(x, mean)| root * (x - mean)));
         }
     }
-    system
+    let (deviations, mut hessian) =
+        (Matrix::from_data([deviations.len() / width, width], &deviations[..]), vec![0.0; width * width]);
+    let (left, right) = (GemmInputA::Unpacked(deviations.transposed()), GemmInputB::Unpacked(deviations));
+    GemmExecutor::<f32>::new().gemm(&mut hessian, left, right, GemmOptions::default()).expect("shapes agree");
+    hessian.chunks(width).zip(gradient).flat_map(|(row, slope)| row.iter().copied().chain([slope])).collect()
 }
 
 /// Gauss-Jordan elimination, which needs no pivoting on a positive definite matrix.

@@ -25,7 +25,7 @@ pub(super) struct Cause {
 /// sessions, and would have brought this target into the top ten.
 pub(super) fn causes(case: &Case, support: &mut Support, spent: &[Rule]) -> Vec<Cause> {
     let (signals, history, wrong) = (case.signals, case.history, case.wrong_picks());
-    let conditions = conditions(signals, history);
+    let last_labels: Vec<Label> = last(history, 1).iter().flat_map(|&item| labels(signals, item)).collect();
     let mut found = Vec::new();
     for prefer in preferences(signals, case.target()) {
         let Some(test) = prefer.bind(signals, history).filter(|test| test.passes(case.target())) else {
@@ -35,14 +35,18 @@ pub(super) fn causes(case: &Case, support: &mut Support, spent: &[Rule]) -> Vec<
         if 2 * failing < wrong.len() {
             continue;
         }
-        for when in &conditions {
-            let rule = Rule { when: when.clone(), prefer: prefer.clone() };
-            let Some(finding) = support.confirm(&rule, case.owner).filter(|_| !spent.contains(&rule)) else {
+        for when in conditions(&prefer, &last_labels).into_iter().filter(|when| when.holds(signals, history))
+        {
+            let rule = Rule { when, prefer: prefer.clone() };
+            if spent.iter().any(|other| other.resembles(&rule)) {
+                continue;
+            }
+            let Some(finding) = support.confirm(&rule, case.owner) else {
                 continue;
             };
             let trial = Hint::new(String::new(), Some(rule.clone()), finding.strength);
             if RuleArena.rescore(case, &trial).is_ok_and(|scores| case.rank(&scores) < TOP) {
-                found.push((finding.z, Cause { rule, strength: finding.strength, failing }));
+                found.push((finding.margin, Cause { rule, strength: finding.strength, failing }));
             }
         }
     }
@@ -61,10 +65,12 @@ pub(super) fn causes(case: &Case, support: &mut Support, spent: &[Rule]) -> Vec<
 fn labels(signals: Signals, item: ItemId) -> Vec<Label> {
     let facets = &signals.content.facets;
     let mut ids: Vec<_> = (0..facets.fields.len()).flat_map(|field| telling(signals, item, field)).collect();
-    // A label that most items have says little, and a bare number in a title even less.
+    // A label that most items have says little, and a bare number or letter even less.
     let useful = MIN_HOLDERS..=signals.content.catalog.len() * 2 / 3;
     ids.retain(|&id| {
-        useful.contains(&facets.holders(id).len()) && facets.get(id).name.chars().any(char::is_alphabetic)
+        useful.contains(&facets.holders(id).len())
+            && facets.get(id).name.len() > 1
+            && facets.get(id).name.chars().any(char::is_alphabetic)
     });
     ids.sort_by_key(|&id| std::cmp::Reverse(facets.holders(id).len()));
     let label =
@@ -72,15 +78,24 @@ fn labels(signals: Signals, item: ItemId) -> Vec<Label> {
     ids.into_iter().take(LABELS_PER_ITEM).map(label).collect()
 }
 
-/// The conditions that a session meets.
-fn conditions(signals: Signals, history: &[ItemId]) -> Vec<When> {
-    let mut all = vec![When::Always, When::ShortSession, When::LongSession];
-    all.extend(signals.content.facets.fields.iter().cloned().map(When::Streak));
-    for label in last(history, 1).iter().flat_map(|&item| labels(signals, item)) {
-        all.extend([When::LastHas(label.clone()), When::MostHave(label)]);
-    }
-    all.retain(|when| when.holds(signals, history));
-    all
+/// The conditions that could be a reason for a preference. Any other pairing that the log bore out
+/// would most likely be chance.
+fn conditions(prefer: &Prefer, last_labels: &[Label]) -> Vec<When> {
+    let related = match prefer {
+        Prefer::Has(label) => {
+            let after = last_labels
+                .iter()
+                .flat_map(|label| [When::LastHas(label.clone()), When::MostHave(label.clone())]);
+            return after.chain((label.field != "title").then_some(When::Always)).collect();
+        }
+        Prefer::Same { field, .. } => When::Streak(field.clone()),
+        Prefer::Near { attribute, .. } => When::Steady(attribute.clone()),
+        Prefer::Like(_) => When::OneTheme,
+        Prefer::WellKnown => When::Mainstream,
+        Prefer::LittleKnown => When::Niche,
+        Prefer::High(_) | Prefer::Low(_) | Prefer::CloseTo { .. } => return vec![When::Always],
+    };
+    vec![When::Always, related, When::ShortSession, When::LongSession]
 }
 
 /// The preferences that the target might meet.

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::signals::{FacetId, Signals, TITLE};
 
 /// How many of the last items count as recent.
-pub(super) const RECENT: usize = 5;
-pub(super) const SHORT: usize = 2;
-pub(super) const LONG: usize = 10;
+const RECENT: usize = 5;
+const SHORT: usize = 2;
+const LONG: usize = 10;
 /// A title word tells something only if at most one item in 20 has it.
 const TELLING_RARITY: f32 = 3.0;
 /// Two numbers are near if at most this share of the catalogue lies between them.
@@ -40,6 +40,14 @@ pub(crate) enum When {
     MostHave(Label),
     /// The last two items share a value of this field.
     Streak(String),
+    /// The last two items are near on this numeric attribute.
+    Steady(String),
+    /// The last two items are close in meaning.
+    OneTheme,
+    /// At least half the recent items are well known.
+    Mainstream,
+    /// Most recent items are little known.
+    Niche,
     ShortSession,
     LongSession,
 }
@@ -112,6 +120,17 @@ impl Test<'_> {
 }
 
 impl Rule {
+    /// Whether the two are the same but for how far back they reach.
+    pub(super) fn resembles(&self, other: &Self) -> bool {
+        self.when == other.when
+            && match (&self.prefer, &other.prefer) {
+                (Prefer::Same { field: a, .. }, Prefer::Same { field: b, .. })
+                | (Prefer::Near { attribute: a, .. }, Prefer::Near { attribute: b, .. }) => a == b,
+                (Prefer::Like(_), Prefer::Like(_)) => true,
+                (a, b) => a == b,
+            }
+    }
+
     /// `None` where the rule has nothing to say of this session.
     pub(crate) fn bind<'a>(&'a self, signals: Signals<'a>, history: &[ItemId]) -> Option<Test<'a>> {
         self.when.holds(signals, history).then(|| self.prefer.bind(signals, history))?
@@ -138,18 +157,28 @@ impl When {
                 .find(&label.field, &label.value)
                 .map_or(0, |facet| items.iter().filter(|&&item| facets.has(item, facet)).count())
         };
+        let recent = last(history, RECENT);
+        let passing = |prefer: Prefer, history: &[ItemId], items: &[ItemId]| {
+            prefer
+                .bind(signals, history)
+                .map_or(0, |test| items.iter().filter(|&&item| test.passes(item)).count())
+        };
+        let last_step_met = |prefer| {
+            history.split_last().is_some_and(|(&last, before)| passing(prefer, before, &[last]) == 1)
+        };
         match self {
             Self::Always => true,
             Self::LastHas(label) => having(label, last(history, 1)) == 1,
-            Self::MostHave(label) => {
-                2 * having(label, last(history, RECENT)) >= history.len().clamp(3, RECENT)
+            Self::MostHave(label) => 2 * having(label, recent) >= history.len().clamp(3, RECENT),
+            Self::Streak(field) => {
+                last_step_met(Prefer::Same { field: field.clone(), r#as: Reach::LastItem })
             }
-            Self::Streak(field) => match (facets.field_named(field), history) {
-                (Some(field), &[.., before, last]) => {
-                    telling(signals, last, field).any(|facet| facets.has(before, facet))
-                }
-                _ => false,
-            },
+            Self::Steady(attribute) => {
+                last_step_met(Prefer::Near { attribute: attribute.clone(), to: Reach::LastItem })
+            }
+            Self::OneTheme => last_step_met(Prefer::Like(Reach::LastItem)),
+            Self::Mainstream => 2 * passing(Prefer::WellKnown, history, recent) >= recent.len().max(1),
+            Self::Niche => 2 * passing(Prefer::LittleKnown, history, recent) > recent.len(),
             Self::ShortSession => (1..=SHORT).contains(&history.len()),
             Self::LongSession => history.len() >= LONG,
         }

@@ -4,18 +4,17 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Hint;
-use super::rule::{Rule, When};
+use super::rule::{Prefer, Rule, When};
 use crate::cases::Case;
 use crate::ranker::logit::{self, Choice, softmax};
 
-/// Standard errors. The error counts each owner as one draw, so it takes six owners to get here.
-const CONVINCING: f32 = 2.3;
 const MIN_OWNERS: usize = 6;
 const STRENGTH_RIDGE: f32 = 2.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Finding {
-    pub z: f32,
+    /// Standard errors above the rule's bar.
+    pub margin: f32,
     /// The logit that best explains the excess.
     pub strength: f32,
 }
@@ -74,8 +73,11 @@ impl<'a> Support<'a> {
         let key = format!("{rule:?}");
         let finding = |tally: &Tally| {
             let own = tally.excess.get(&apart_from).copied().unwrap_or_default();
-            Some(Finding { z: (tally.total - own) / tally.variance.sqrt(), strength: tally.strength })
-                .filter(|found| found.z >= CONVINCING)
+            Some(Finding {
+                margin: (tally.total - own) / tally.variance.sqrt() - bar(rule),
+                strength: tally.strength,
+            })
+            .filter(|found| found.margin >= 0.0)
         };
         // A new hint can explain a rule away, and hardly ever revives one.
         if self.tallies.get(&key).is_none_or(|tally| tally.age < self.hints && finding(tally).is_some()) {
@@ -117,10 +119,22 @@ impl<'a> Support<'a> {
         if tally.total <= 0.0 {
             return Tally { variance: 1.0, age: self.hints, ..Tally::default() };
         }
-        if tally.total >= (CONVINCING - 1.0) * tally.variance.sqrt() {
+        if tally.total >= (bar(rule) - 1.0) * tally.variance.sqrt() {
             tally.strength = strength(&outcomes);
         }
         tally
+    }
+}
+
+/// The standard errors that a rule must reach, with each owner as one draw. The more rules of its kind
+/// there are to try, the higher one of them gets by chance: there are dozens of general rules, and
+/// thousands of pairs of labels.
+fn bar(rule: &Rule) -> f32 {
+    match (&rule.when, &rule.prefer) {
+        (When::LastHas(after) | When::MostHave(after), Prefer::Has(label)) if after == label => 2.0,
+        (When::Always, Prefer::Has(_)) => 2.8,
+        (_, Prefer::Has(_)) => 3.2,
+        _ => 1.0,
     }
 }
 

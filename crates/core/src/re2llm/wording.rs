@@ -55,6 +55,12 @@ impl When {
             Self::LastHas(label) => format!("After an item {}", label.phrase()),
             Self::MostHave(label) => format!("After several items {}", label.phrase()),
             Self::Streak(field) => format!("When the last two items have the same {}", singular(field)),
+            Self::Steady(attribute) => {
+                format!("When the last two items are close in {}", singular(attribute))
+            }
+            Self::OneTheme => "When the last two items share a theme".to_owned(),
+            Self::Mainstream => "After well-known items".to_owned(),
+            Self::Niche => "After little-known items".to_owned(),
             Self::ShortSession => "In a short session".to_owned(),
             Self::LongSession => "In a long session".to_owned(),
         })

@@ -9,6 +9,10 @@ use rustc_hash::FxHashMap;
 use crate::seeds;
 use crate::signals::{Behaviour, Content, Signals};
 
+/// A few very long sessions must not speak for all, unless the log has little else.
+const CUTS_PER_SESSION: usize = 25;
+const ENOUGH_CUTS: usize = 4000;
+
 const FOLDS: usize = 5;
 /// Lessons are chosen on these folds,
 pub(super) const LEARN: Range<usize> = 0..3;
@@ -52,6 +56,7 @@ impl<'a> Folds<'a> {
             let items = sessions[n].items.as_slice();
             let mut ends: Vec<usize> = (2..=items.len()).collect();
             ends.shuffle(&mut rng);
+            ends.truncate(CUTS_PER_SESSION.max(ENOUGH_CUTS / sessions.len()));
             cuts.extend(ends.into_iter().enumerate().map(|(round, end)| (round, owners[n], &items[..end])));
         }
         cuts.sort_by_key(|cut| cut.0);

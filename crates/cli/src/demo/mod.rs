@@ -25,10 +25,15 @@ pub fn run(args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<()> 
 
     let query = Query { k: Some(5), ..Query::after(SESSION.map(sessions::id)) };
     writeln!(out, "\nA session: {}\n\nFast mode, with no LLM call:", SESSION.join(", "))?;
-    write!(out, "{}", recommend::table(&model.recommend(&query)?))?;
+    let fast = model.recommend(&query)?;
+    write!(out, "{}", recommend::table(&fast))?;
     if let Some(name) = &model.llm {
-        writeln!(out, "\nDeep mode, in which the LLM may rerank the top:")?;
-        write!(out, "{}", recommend::table(&model.deep(&models.llm(name, None)?)?.recommend(&query)?))?;
+        let deep = model.deep(&models.llm(name, None)?)?.recommend(&query)?;
+        if deep.items.iter().map(|item| &item.id).eq(fast.items.iter().map(|item| &item.id)) {
+            writeln!(out, "\nDeep mode, in which the LLM may rerank the top, keeps this order.")?;
+        } else {
+            write!(out, "\nDeep mode, in which the LLM reranks the top:\n{}", recommend::table(&deep))?;
+        }
     }
     writeln!(out, "\nWhat it learned from its misses on the simulated sessions.")?;
     lessons::print(&model, out)?;

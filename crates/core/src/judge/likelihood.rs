@@ -78,11 +78,20 @@ impl Judge for Likelihood<'_> {
             branches.extend([title].into_iter().chain(value));
         }
         let rated = self.rate(self.prompts.open_list(brief), branches)?;
-        let marks =
-            rated.chunks(1 + usize::from(brief.column.is_some())).zip(priors).map(|(rated, prior)| {
-                let (title, value) = (rated[0], rated.get(1).map_or(0.0, |value| value.logprob));
-                Marks([title.logprob, title.logprob - prior, title.tokens as f32, value])
-            });
+        let rated = rated.chunks(1 + usize::from(brief.column.is_some()));
+        let values = standardized(
+            rated.clone().map(|rated| rated.get(1).map_or(0.0, |value| value.logprob)).collect(),
+        );
+        let marks = rated.zip(priors).zip(values).map(|((rated, prior), value)| {
+            Marks([rated[0].logprob, rated[0].logprob - prior, rated[0].tokens as f32, value])
+        });
         Ok(marks.collect())
     }
+}
+
+/// A name's log-likelihood spreads far wider than a year's, and one weight must suit every column.
+fn standardized(values: Vec<f32>) -> Vec<f32> {
+    let mean = values.iter().sum::<f32>() / values.len() as f32;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / values.len() as f32;
+    values.into_iter().map(|value| (value - mean) / (variance + 1.0).sqrt()).collect()
 }

@@ -4,7 +4,7 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 
 use super::Ranker;
-use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, strongest};
+use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, singular, strongest};
 
 pub(crate) const NO_REASON: &str = "nothing in the history points to it";
 
@@ -77,7 +77,7 @@ fn describe(signal: Signal, evidence: &Evidence, item: ItemId) -> Option<String>
             let (name, other) = (&facets.get(facet).name, anchor(&|other| facets.has(other, facet).into())?);
             match field {
                 TITLE => format!("shares the word \"{name}\" with {other}"),
-                _ => format!("same {} as {other} ({name})", facets.fields[field]),
+                _ => format!("same {} as {other} ({name})", singular(&facets.fields[field])),
             }
         }
         Signal::Scale(scale) => {

@@ -15,7 +15,7 @@ use crate::signals::strongest;
 const SHOWN_ITEMS: usize = 5;
 const HINT_TOKENS: usize = 36;
 const EXAMPLES: [(&str, &str); 3] = [
-    ("After an item with category Tent, prefer items with category Stove.", "After a Tent, suggest a Stove."),
+    ("After an item with genre Jazz, prefer items with genre Blues.", "After Jazz, suggest Blues."),
     (
         "In a long session, prefer items with the same author as a recent item.",
         "In a long session, stay with the author of a recent item.",

@@ -1,6 +1,7 @@
 //! Rules in plain words.
 
 use super::rule::{Label, Prefer, Reach, Rule, When};
+use crate::signals::singular;
 
 impl Label {
     /// What any wording of it must say.
@@ -23,19 +24,6 @@ impl Reach {
             Self::LastItem => "the last item",
             Self::RecentItems => "a recent item",
         }
-    }
-}
-
-/// A column is often named for its list ("genres"), and a sentence speaks of one value.
-fn singular(field: &str) -> String {
-    let name = field.replace('_', " ").to_lowercase();
-    match name.strip_suffix('s') {
-        _ if name == "title" => "title word".to_owned(),
-        Some(stem) if !["s", "u", "i", "serie", "specie"].iter().any(|end| stem.ends_with(end)) => stem
-            .strip_suffix("ie")
-            .filter(|root| root.ends_with(['r', 't']))
-            .map_or(stem.to_owned(), |root| format!("{root}y")),
-        _ => name,
     }
 }
 

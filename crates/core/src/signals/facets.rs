@@ -38,6 +38,19 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     lower.filter(|word| !FILLER.contains(&word.as_ref()))
 }
 
+/// A column is often named for its list ("genres"), and a sentence speaks of one value.
+pub(crate) fn singular(field: &str) -> String {
+    let name = field.replace('_', " ").to_lowercase();
+    match name.strip_suffix('s') {
+        _ if name == "title" => "title word".to_owned(),
+        Some(stem) if !["s", "u", "i", "serie", "specie"].iter().any(|end| stem.ends_with(end)) => stem
+            .strip_suffix("ie")
+            .filter(|root| root.ends_with(['r', 't']))
+            .map_or(stem.to_owned(), |root| format!("{root}y")),
+        _ => name,
+    }
+}
+
 impl Facets {
     pub fn new(catalog: &Catalog, sessions: &Lists<ItemId>) -> Self {
         let labelled: Vec<_> =

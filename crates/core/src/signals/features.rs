@@ -8,6 +8,8 @@ use super::{Content, FacetId, Signals, recent, strongest};
 
 /// How many candidates each signal proposes.
 const PROPOSALS: usize = 50;
+/// How far into a facet's items a narrow filter may search.
+const SCANNED_HOLDERS: usize = 2000;
 /// How many of the last items are compared with a candidate one by one.
 const COMPARED_ITEMS: usize = 6;
 
@@ -148,7 +150,9 @@ impl<'a> Evidence<'a> {
         let telling = self.facets.iter().map(|(&facet, [session, last])| (facet, session + last / 2.0));
         for (facet, weight) in strongest(telling, 20) {
             let rarity = content.facets.get(facet).rarity;
-            for (place, &other) in content.facets.holders(facet).iter().take(PROPOSALS).enumerate() {
+            let holders =
+                content.facets.holders(facet).iter().take(SCANNED_HOLDERS).filter(|&&other| allowed(other));
+            for (place, &other) in holders.take(PROPOSALS).enumerate() {
                 *alike.entry(other).or_default() += weight * rarity / (1.0 + place as f32 / PROPOSALS as f32);
             }
         }

@@ -1,0 +1,51 @@
+use crate::{Shop, TRAIN};
+
+#[test]
+fn training_ends_with_its_hints_and_a_table() {
+    let printed = Shop::new().run(&format!("{TRAIN} --llm none --encoder none"));
+    let rows: Vec<&str> = printed.lines().rev().take(3).collect();
+    assert!(
+        rows[2].contains("popularity") && rows[1].contains("base ranker") && rows[0].contains('±'),
+        "{printed}"
+    );
+    assert!(printed.starts_with("Hints"), "{printed}");
+}
+
+#[test]
+fn a_file_of_queries_gets_the_answers_of_single_ones() {
+    let shop = Shop::trained();
+    shop.write(
+        "queries.jsonl",
+        "\u{feff}{\"items\": [\"0002\", \"0010\"]}\r\n\r\n{\"items\": [\"0003\"], \"k\": 1}\r\n",
+    );
+    let singles =
+        shop.run("recommend model 0002 0010 -k 3 --json") + &shop.run("recommend model 0003 -k 1 --json");
+    assert_eq!(shop.run("recommend model --input queries.jsonl -k 3"), singles);
+
+    let answer = shop.json("recommend model 0002 10 0010 --json");
+    assert_eq!((&answer["mode"], &answer["unknown_items"]), (&"fast".into(), &serde_json::json!(["10"])));
+    let title = answer["items"][0]["title"].as_str().unwrap();
+    assert!(
+        title.contains("Stove") && shop.run("recommend model 0002 0010").contains(&format!("1. {title}"))
+    );
+    assert!(!shop.0.path().join("cache").exists(), "fast mode opens no cache");
+}
+
+#[test]
+fn settings_come_from_a_file() {
+    let shop = Shop::new();
+    shop.write("settings.toml", "[re2llm]\nhints = 1\n");
+    shop.run(&format!("{TRAIN} --llm none --encoder none --config settings.toml"));
+    assert_eq!(shop.json("lessons model --json")["hints"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_documented_settings_are_the_defaults() {
+    let page = include_str!("../../../../docs/settings.md");
+    let example = page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
+    assert_eq!(
+        example.parse::<toml::Table>().unwrap().to_string().lines().count(),
+        toml::to_string(&reflectrec_core::Settings::default()).unwrap().lines().count()
+    );
+    assert_eq!(toml::from_str::<reflectrec_core::Settings>(example).unwrap(), Default::default());
+}

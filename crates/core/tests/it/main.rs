@@ -1,0 +1,5 @@
+mod contract;
+mod folder;
+mod ranker;
+mod re2llm;
+mod support;

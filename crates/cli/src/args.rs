@@ -43,7 +43,7 @@ pub struct LearningArgs {
     #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
     pub encoder: String,
 
-    /// The most tokens that the LLM may read and write [default: 80000 for auto, 300000 for re2llm]
+    /// The most tokens that the LLM may read and write [default: 80000; 300000 for re2llm, 100000 for srlf]
     #[arg(long, value_name = "N")]
     pub max_llm_tokens: Option<u64>,
 
@@ -97,7 +97,7 @@ pub struct RecommendArgs {
     #[arg(value_name = "ITEM")]
     pub items: Vec<String>,
 
-    /// Use this user's stored history, where no items are given
+    /// Use this user's profile, and their stored history where no items are given
     #[arg(long, value_name = "ID")]
     pub user: Option<String>,
 
@@ -126,6 +126,14 @@ pub struct RecommendArgs {
 pub struct LessonsArgs {
     /// A folder written by `train`
     pub model: PathBuf,
+
+    /// Show this user's profile, and how it changed
+    #[arg(long, value_name = "ID")]
+    pub user: Option<String>,
+
+    /// Show this item's description, and how it changed
+    #[arg(long, value_name = "ID")]
+    pub item: Option<String>,
 
     /// Print the lessons as JSON
     #[arg(long)]

@@ -20,12 +20,26 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
         if tally.cut_short {
             writeln!(out, "Its share of the budget ran out first; --max-llm-tokens gives it more.")?;
         }
-        if report.usage.calls > 0 && !tally.llm_compared {
+        if report.usage.calls > 0 && tally.drafts > 1 && !tally.llm_compared {
             writeln!(
                 out,
                 "The LLM failed the controls for comparing hints, so repeats were found without it."
             )?;
         }
+    }
+    if let Some(tally) = &report.rewrites {
+        writeln!(
+            out,
+            "SRLF assessed {} of {} users and reflected on {} of {} mismatches. It rewrote {} profiles and {} descriptions; {} drafts were undone and {} refused.",
+            tally.assessed,
+            tally.users,
+            tally.reflected,
+            tally.mismatches,
+            tally.profiles,
+            tally.descriptions,
+            tally.undone,
+            tally.refused
+        )?;
     }
     if report.usage.calls > 0 {
         writeln!(
@@ -43,7 +57,7 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
 
     writeln!(
         out,
-        "\nOn held-out sessions, ranking {} (gains over the row above, with 95% intervals):",
+        "\nOn held-out sessions, ranking {} (each gain is paired with the stage before, with 95% intervals):",
         report.ranked_among
     )?;
     let estimate =
@@ -72,6 +86,6 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
 
 pub fn repairs_line(Repairs { replies, repaired, invented, repeated, filled }: Repairs) -> String {
     format!(
-        "{repaired} of the judge's {replies} replies needed repair: {invented} invented titles, {repeated} repeats, {filled} places filled at random."
+        "{repaired} of the judge's {replies} replies needed repair: {invented} invented titles, {repeated} repeats, {filled} gaps filled."
     )
 }

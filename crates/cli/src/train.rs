@@ -14,8 +14,8 @@ pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()>
     let dataset = Dataset::read(&args.events, &args.items)?;
     let model = learn(dataset, args.method, &args.learning, args.method.default_budget(), models)?;
     model.save(&args.out)?;
-    if !args.method.is_baseline() {
-        lessons::print(&model, out)?;
+    if !args.method.is_baseline() && args.method != Method::Srlf {
+        lessons::print_hints(&model, out)?;
         writeln!(out)?;
     }
     summary::print(model.report(), out)?;

@@ -2,9 +2,11 @@
 //!
 //! [`train`] turns a dataset into a [`Model`], which answers a [`Query`] and is saved as a folder.
 
+mod budget;
 mod cases;
 mod error;
 mod judge;
+mod leaks;
 mod method;
 mod model;
 mod query;
@@ -13,7 +15,9 @@ mod re2llm;
 mod seeds;
 pub mod settings;
 mod signals;
+mod srlf;
 mod train;
+mod words;
 
 pub use error::{Error, Result};
 pub use judge::Repairs;
@@ -22,4 +26,5 @@ pub use model::{Deep, Model};
 pub use query::{Answer, Filter, Mode, Query, Recommendation};
 pub use re2llm::{Hint, Reflections, Rule};
 pub use settings::Settings;
+pub use srlf::{Rewrites, Text, Version};
 pub use train::{Estimate, Report, Stage, Training, train};

@@ -9,8 +9,9 @@ pub enum Method {
     /// The whole pipeline, each stage weighted as far as held-out sessions support it.
     #[default]
     Auto,
-    /// The paper's method alone decides the order.
+    /// Under either paper's method, that method alone decides the order.
     Re2llm,
+    Srlf,
     Random,
     Popular,
     LeastPopular,
@@ -18,13 +19,14 @@ pub enum Method {
 }
 
 impl Method {
-    pub const ALL: [Self; 6] =
-        [Self::Auto, Self::Re2llm, Self::Random, Self::Popular, Self::LeastPopular, Self::Sknn];
+    pub const ALL: [Self; 7] =
+        [Self::Auto, Self::Re2llm, Self::Srlf, Self::Random, Self::Popular, Self::LeastPopular, Self::Sknn];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
             Self::Re2llm => "re2llm",
+            Self::Srlf => "srlf",
             Self::Random => "random",
             Self::Popular => "popular",
             Self::LeastPopular => "least-popular",
@@ -34,17 +36,21 @@ impl Method {
 
     /// A baseline needs neither an LLM nor an encoder.
     pub fn is_baseline(self) -> bool {
-        !matches!(self, Self::Auto | Self::Re2llm)
+        !matches!(self, Self::Auto | Self::Re2llm | Self::Srlf)
     }
 
     /// Such a method has no fast mode.
     pub fn is_only_an_llm(self) -> bool {
-        matches!(self, Self::Re2llm)
+        matches!(self, Self::Re2llm | Self::Srlf)
     }
 
     /// The default of `--max-llm-tokens`, which keeps training to minutes on 2 cores.
     pub fn default_budget(self) -> u64 {
-        if self.is_only_an_llm() { 300_000 } else { 80_000 }
+        match self {
+            Self::Re2llm => 300_000,
+            Self::Srlf => 100_000,
+            _ => 80_000,
+        }
     }
 }
 

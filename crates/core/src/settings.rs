@@ -12,6 +12,7 @@ pub struct Settings {
     pub reflection: ReflectionSettings,
     pub re2llm: Re2llmSettings,
     pub policy: PolicySettings,
+    pub srlf: SrlfSettings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,9 +134,46 @@ impl Default for PolicySettings {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SrlfSettings {
+    /// The paper's k.
+    pub subset_size: usize,
+    /// The paper's first ablation: each item is judged alone.
+    pub pointwise: bool,
+    /// False gives the paper's second ablation.
+    pub reflect: bool,
+    /// τ, as a mean error for each preference.
+    pub threshold: f32,
+    /// Takes a user's mean past loss as their τ, once they have one.
+    pub adaptive_threshold: bool,
+    /// Training sets for each user, taken in time order.
+    pub steps: usize,
+    pub negatives: usize,
+    pub max_words: usize,
+    /// Whether a rewrite that does not lower the loss is undone. Unset, it is under `auto` alone.
+    pub undo: Option<bool>,
+}
+
+impl Default for SrlfSettings {
+    fn default() -> Self {
+        Self {
+            subset_size: 2,
+            pointwise: false,
+            reflect: true,
+            threshold: 0.25,
+            adaptive_threshold: false,
+            steps: 1,
+            negatives: 4,
+            max_words: 40,
+            undo: None,
+        }
+    }
+}
+
 impl Settings {
     pub fn check(&self) -> Result<()> {
-        let Self { ranker, judge, re2llm, policy, .. } = self;
+        let Self { ranker, judge, re2llm, policy, srlf, .. } = self;
         let counts = [
             ("ranker.max_examples", ranker.max_examples, 1..=1_000_000),
             ("judge.history", judge.history, 1..=200),
@@ -143,6 +181,10 @@ impl Settings {
             ("judge.candidates", judge.candidates, 2..=200),
             ("re2llm.hints", re2llm.hints, 0..=1000),
             ("re2llm.sessions", re2llm.sessions, 1..=1_000_000),
+            ("srlf.subset_size", srlf.subset_size, 2..=1000),
+            ("srlf.steps", srlf.steps, 1..=1000),
+            ("srlf.negatives", srlf.negatives, 1..=100),
+            ("srlf.max_words", srlf.max_words, 10..=500),
             ("policy.rounds", policy.rounds, 1..=1_000_000),
             ("policy.batch", policy.batch, 1..=100_000),
         ];
@@ -150,6 +192,7 @@ impl Settings {
         counts.into_iter().chain(layers).try_for_each(in_range)?;
         let rates = [
             ("ranker.ridge", ranker.ridge, 0.0..=1e6),
+            ("srlf.threshold", srlf.threshold, 0.0..=1.0),
             ("policy.learning_rate", policy.learning_rate, 0.0..=1.0),
             ("policy.weight_decay", policy.weight_decay, 0.0..=1.0),
             ("policy.kl_penalty", policy.kl_penalty, 0.0..=1000.0),

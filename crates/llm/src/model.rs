@@ -49,7 +49,7 @@ impl Prompt {
 }
 
 /// One branch after a shared prefix: `context` is read, then `text` is rated.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Continuation {
     pub context: String,
     pub text: String,

@@ -46,7 +46,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
     "llama": {"rope_parameters": LLAMA3_ROPE},
     "qwen2": {},
     "qwen3": {"head_dim": 64, "num_attention_heads": 4},
-    "smollm3": {"no_rope_layers": [1, 0], "tie_word_embeddings": False},
+    "smollm3": {"no_rope_layers": [1, 0], "tie_word_embeddings": False, "rope_theta": 2000000.0},
 }
 TINY_TOKENS = [(7 * n * n + 3 * n + 1) % 64 for n in range(48)]
 

@@ -36,7 +36,7 @@ pub fn run(args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<()> 
         }
     }
     writeln!(out, "\nWhat it learned from its misses on the simulated sessions.")?;
-    lessons::print(&model, out)?;
+    lessons::print_hints(&model, out)?;
     if let Some(folder) = &args.out {
         model.save(folder)?;
         writeln!(out, "\nTry: reflectrec recommend {} alien blade-runner", folder.display())?;

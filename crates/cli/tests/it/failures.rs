@@ -33,6 +33,7 @@ fn bad_input_gets_one_clear_message() {
         (&format!("{TRAIN} --llm none --encoder none --method re2llm"), "nothing without an LLM"),
         (&format!("{TRAIN} --config typo.toml"), "unknown field `hint`"),
         (&format!("{TRAIN} --config range.toml"), "policy.exploration is 2"),
+        ("lessons model --user nobody", "no user `nobody`"),
         ("recommend nowhere 0010", "it has no model.json"),
         ("recommend model 0010 --mode deep", "trained with --llm none"),
         ("recommend model --input typo.jsonl", "line 2: unknown field `history`"),

@@ -3,6 +3,7 @@
 //! All candidates share one prefix and cannot see each other, so there is no position bias, nothing
 //! to parse and no invented title.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use rand::RngExt;
@@ -10,82 +11,160 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::{Continuation, Llm, Prompt, Scoring};
 use rustc_hash::FxHashMap;
 
-use super::{Brief, Judge, Marks, Prompts, title};
+use super::{Brief, Judge, Marks, Prompts, SubsetMarks, title};
+use crate::ranker::logit::sigmoid;
 use crate::{Result, seeds};
 
 const RATED_TOKENS: usize = 12;
+/// Enough for an item's facts and a short description.
+const RATED_TOKENS_WITH_FACTS: usize = 32;
 const STRANGERS_ITEMS: usize = 10;
+
+/// Positions among the marks.
+const TITLE: usize = 0;
+const VALUE: usize = 3;
+const NEIGHBOURS: usize = 5;
 
 pub(super) struct Likelihood<'a> {
     llm: &'a Llm,
     prompts: Prompts<'a>,
     /// A history of items drawn at random. It tells the model what kind of catalogue this is, and no taste.
-    stranger: String,
-    /// Each title's log-likelihood after `stranger`, so that the budget pays for it once.
-    priors: Mutex<FxHashMap<ItemId, f32>>,
+    stranger: [ItemId; STRANGERS_ITEMS],
+    /// Log-likelihoods after the stranger's history, with and without facts, so that the budget pays for each once.
+    priors: Mutex<FxHashMap<(ItemId, bool, Continuation), f32>>,
+}
+
+/// The parts of a candidate's line that are rated.
+struct Line {
+    title: Continuation,
+    value: Option<Continuation>,
+    /// Facts and description.
+    tail: Option<Continuation>,
 }
 
 impl<'a> Likelihood<'a> {
     pub fn new(llm: &'a Llm, prompts: Prompts<'a>, seed: u64) -> Self {
         let mut rng = seeds::stream(seed, "stranger");
-        let history =
-            [(); STRANGERS_ITEMS].map(|()| ItemId(rng.random_range(0..prompts.catalog.len() as u32)));
-        let stranger = prompts.open_list(Brief { history: &history, ..Brief::default() });
+        let stranger = std::array::from_fn(|_| ItemId(rng.random_range(0..prompts.catalog.len() as u32)));
         Self { llm, prompts, stranger, priors: Mutex::default() }
     }
 
     fn rate(
         &self,
-        prefix: String,
+        brief: Brief,
         continuations: Vec<Continuation>,
     ) -> Result<Vec<reflectrec_llm::Likelihood>> {
+        let max_tokens = if brief.facts { RATED_TOKENS_WITH_FACTS } else { RATED_TOKENS };
         Ok(self.llm.score(&Scoring {
-            prefix: Prompt::Plain(prefix),
+            prefix: Prompt::Plain(self.prompts.open_list(brief)),
             continuations,
-            max_tokens: RATED_TOKENS,
+            max_tokens,
         })?)
     }
 
-    fn titles(&self, items: &[ItemId]) -> Vec<Continuation> {
-        items.iter().map(|&item| format!(" {}", title(self.prompts.catalog, item)).into()).collect()
+    fn line(&self, item: ItemId, brief: Brief) -> Line {
+        let (title, (head, tail)) =
+            (format!(" {}", title(self.prompts.catalog, item)), self.prompts.line(item, brief));
+        Line {
+            value: brief.column.map(|column| Continuation {
+                context: format!("{title} ("),
+                text: self.prompts.value(item, column),
+            }),
+            tail: (!tail.is_empty()).then_some(Continuation { context: head, text: tail }),
+            title: title.into(),
+        }
     }
 
-    fn priors(&self, items: &[ItemId]) -> Result<Vec<f32>> {
+    /// The priors of each line's title and then of its tail, if it has one.
+    fn priors(&self, items: &[ItemId], lines: &[Line], facts: bool) -> Result<Vec<f32>> {
+        let parts = items.iter().zip(lines).flat_map(|(&item, line)| {
+            [&line.title].into_iter().chain(&line.tail).map(move |part| (item, facts, part.clone()))
+        });
+        let keys: Vec<_> = parts.collect();
         let mut known = self.priors.lock().unwrap_or_else(PoisonError::into_inner);
-        let new: Vec<ItemId> = items.iter().copied().filter(|item| !known.contains_key(item)).collect();
-        let rated = self.rate(self.stranger.clone(), self.titles(&new))?;
-        known.extend(new.into_iter().zip(rated.iter().map(|title| title.logprob)));
-        Ok(items.iter().map(|item| known[item]).collect())
+        let new: Vec<_> = keys.iter().filter(|key| !known.contains_key(key)).cloned().collect();
+        let rated = self.rate(
+            Brief { history: &self.stranger, facts, ..Brief::default() },
+            new.iter().map(|key| key.2.clone()).collect(),
+        )?;
+        known.extend(new.into_iter().zip(rated.iter().map(|part| part.logprob)));
+        Ok(keys.iter().map(|key| known[key]).collect())
+    }
+
+    /// Each item's marks, and the log-likelihoods of `more`, all in one pass.
+    ///
+    /// The marks are the title's log-likelihood, which carries fame; its lift over the prior, which carries
+    /// taste; its length; the log-likelihood of the shown column; and the lift of the tail.
+    fn marks(
+        &self,
+        brief: Brief,
+        items: &[ItemId],
+        more: Vec<Continuation>,
+    ) -> Result<(Vec<Marks>, Vec<f32>)> {
+        let lines: Vec<Line> = items.iter().map(|&item| self.line(item, brief)).collect();
+        let mut priors = self.priors(items, &lines, brief.facts)?.into_iter();
+        let parts =
+            lines.iter().flat_map(|line| [&line.title].into_iter().chain(&line.value).chain(&line.tail));
+        let mut rated = self.rate(brief, parts.cloned().chain(more).collect())?.into_iter();
+
+        let (mut marks, mut values) = (Vec::new(), Vec::new());
+        for line in &lines {
+            let (title, prior) = rated.next().zip(priors.next()).expect("each title was rated");
+            values.push(line.value.as_ref().and_then(|_| rated.next()).map_or(0.0, |value| value.logprob));
+            let tail = line
+                .tail
+                .as_ref()
+                .and_then(|_| rated.next().zip(priors.next()))
+                .map_or(0.0, |(tail, prior)| tail.logprob - prior);
+            marks.push(Marks([title.logprob, title.logprob - prior, title.tokens as f32, 0.0, tail, 0.0]));
+        }
+        marks.iter_mut().zip(standardized(values)).for_each(|(marks, value)| marks.0[VALUE] = value);
+        Ok((marks, rated.map(|rated| rated.logprob).collect()))
     }
 }
 
 impl Judge for Likelihood<'_> {
     fn prepare(&self, items: &[ItemId]) -> Result<()> {
-        self.priors(items).map(drop)
+        let lines: Vec<Line> = items.iter().map(|&item| self.line(item, Brief::default())).collect();
+        self.priors(items, &lines, false).map(drop)
     }
 
-    /// The marks are the title's log-likelihood, which carries fame; its lift over the prior, which
-    /// carries taste; its length; and the log-likelihood of the shown attribute after the title.
     fn assess(&self, brief: Brief, candidates: &[ItemId]) -> Result<Vec<Marks>> {
-        let priors = self.priors(candidates)?;
-        let mut branches = Vec::new();
-        for (&item, title) in candidates.iter().zip(self.titles(candidates)) {
-            let value = |column| Continuation {
-                context: format!("{} (", title.text),
-                text: self.prompts.value(item, column),
-            };
-            let value = brief.column.map(value);
-            branches.extend([title].into_iter().chain(value));
-        }
-        let rated = self.rate(self.prompts.open_list(brief), branches)?;
-        let rated = rated.chunks(1 + usize::from(brief.column.is_some()));
-        let values = standardized(
-            rated.clone().map(|rated| rated.get(1).map_or(0.0, |value| value.logprob)).collect(),
-        );
-        let marks = rated.zip(priors).zip(values).map(|((rated, prior), value)| {
-            Marks([rated[0].logprob, rated[0].logprob - prior, rated[0].tokens as f32, value])
+        Ok(self.marks(brief, candidates, Vec::new())?.0)
+    }
+
+    /// Each member is also rated as the line after all the others. What they add to its log-likelihood
+    /// is its last mark, and the mean of those is the logit of the subset's compatibility.
+    fn assess_subsets(
+        &self,
+        brief: Brief,
+        items: &[ItemId],
+        subsets: &[Range<usize>],
+    ) -> Result<Vec<SubsetMarks>> {
+        let after_the_others = |subset: &Range<usize>, member: usize| {
+            let mut others: Vec<ItemId> = subset.clone().filter(|&n| n != member).map(|n| items[n]).collect();
+            others.sort_unstable();
+            let lines = others.into_iter().map(|other| self.prompts.line(other, brief));
+            Continuation {
+                context: lines.map(|(head, tail)| format!("{head}{tail}\n-")).collect(),
+                ..self.line(items[member], brief).title
+            }
+        };
+        let branches =
+            subsets.iter().flat_map(|subset| subset.clone().map(|member| after_the_others(subset, member)));
+        let (alone, beside) = self.marks(brief, items, branches.collect())?;
+        let mut beside = beside.into_iter();
+        let judged = subsets.iter().map(|subset| {
+            let mut marks = alone[subset.clone()].to_vec();
+            marks
+                .iter_mut()
+                .zip(&mut beside)
+                .for_each(|(marks, beside)| marks.0[NEIGHBOURS] = beside - marks.0[TITLE]);
+            let compatibility =
+                sigmoid(marks.iter().map(|marks| marks.0[NEIGHBOURS]).sum::<f32>() / marks.len() as f32);
+            SubsetMarks { members: subset.clone(), marks, compatibility }
         });
-        Ok(marks.collect())
+        Ok(judged.collect())
     }
 }
 

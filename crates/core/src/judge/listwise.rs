@@ -1,5 +1,6 @@
 //! The papers' judge: a chat model writes its top ten, and the reply is matched to the candidates.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use rand::seq::SliceRandom;
@@ -7,7 +8,7 @@ use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::{Generation, Llm, Message, Prompt};
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Judge, Marks, Prompts};
+use super::{Brief, Judge, Marks, Prompts, SubsetMarks, ratings};
 use crate::cases::TOP;
 use crate::{Result, seeds};
 
@@ -22,7 +23,7 @@ pub struct Repairs {
     /// Numbered lines that named no candidate.
     pub invented: u64,
     pub repeated: u64,
-    /// Places in a top ten that were filled at random.
+    /// Places in a top ten that were filled at random, and missing ratings that were set to one half.
     pub filled: u64,
 }
 
@@ -54,6 +55,22 @@ impl Judge for Listwise<'_> {
         ranking.extend(shown);
         let place = |item| ranking.iter().position(|ranked| ranked == item).unwrap_or(ranking.len());
         Ok(candidates.iter().map(|item| Marks::only(-(place(item) as f32).ln_1p())).collect())
+    }
+
+    fn assess_subsets(
+        &self,
+        brief: Brief,
+        items: &[ItemId],
+        subsets: &[Range<usize>],
+    ) -> Result<Vec<SubsetMarks>> {
+        ratings::rate(
+            self.llm,
+            self.prompts,
+            brief,
+            items,
+            subsets,
+            &mut self.repairs.lock().unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     fn repairs(&self) -> Option<Repairs> {

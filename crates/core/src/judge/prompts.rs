@@ -4,9 +4,11 @@ use reflectrec_data::{Catalog, ItemId};
 
 use super::Brief;
 use crate::cases::TOP;
+use crate::srlf::DISLIKE;
 
 const TITLE_BYTES: usize = 70;
 const VALUE_BYTES: usize = 24;
+const FACTS_BYTES: usize = 48;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Prompts<'a> {
@@ -35,24 +37,52 @@ impl Prompts<'_> {
         if text.is_empty() { "unknown".to_owned() } else { clip(&text, VALUE_BYTES).to_owned() }
     }
 
+    /// The item's attributes in brackets, after a space. Empty if it has none.
+    pub fn facts(&self, item: ItemId) -> String {
+        let facts = self.catalog.facts(item);
+        if facts.is_empty() { facts } else { format!(" ({})", clip(&facts, FACTS_BYTES)) }
+    }
+
+    /// An item's line, in two parts: its title and any column, then its facts and any description.
+    pub fn line(&self, item: ItemId, brief: Brief) -> (String, String) {
+        let value = brief.column.map(|column| format!(" ({})", self.value(item, column))).unwrap_or_default();
+        let facts = if brief.facts { self.facts(item) } else { String::new() };
+        let description =
+            brief.memory.and_then(|memory| memory.description(item)).map(|text| format!(" {text}"));
+        (format!(" {}{value}", title(self.catalog, item)), facts + &description.unwrap_or_default())
+    }
+
     /// A dashed list, each entry on a new line.
-    pub fn list(&self, items: &[ItemId], column: Option<usize>) -> String {
-        let line = |&item: &ItemId| match column {
-            Some(column) => format!("\n- {} ({})", title(self.catalog, item), self.value(item, column)),
-            None => format!("\n- {}", title(self.catalog, item)),
-        };
-        items.iter().map(line).collect()
+    pub fn list(&self, items: &[ItemId], brief: Brief) -> String {
+        items
+            .iter()
+            .map(|&item| self.line(item, brief))
+            .map(|(head, tail)| format!("\n-{head}{tail}"))
+            .collect()
     }
 
-    pub fn history(&self, history: &[ItemId], column: Option<usize>) -> String {
-        let shown = &history[history.len().saturating_sub(self.history)..];
-        format!("Items that one person chose, in order:{}", self.list(shown, column))
+    /// The profile and the last items. These go without descriptions, whose form would otherwise
+    /// make every described candidate look familiar.
+    pub fn person(&self, brief: Brief) -> String {
+        let shown = &brief.history[brief.history.len().saturating_sub(self.history)..];
+        let profile =
+            if brief.profile.is_empty() { String::new() } else { format!("Profile: {}\n", brief.profile) };
+        format!(
+            "{profile}Items that one person chose, in order:{}",
+            self.list(shown, Brief { memory: None, ..brief })
+        )
     }
 
-    /// The paper's basic prompt, or with a hint its hint-enhanced prompt, as a list to be continued.
+    pub fn history(&self, history: &[ItemId]) -> String {
+        self.person(Brief { history, ..Brief::default() })
+    }
+
+    /// Re2LLM's basic prompt, or with a hint its hint-enhanced prompt, as a list to be continued.
     pub fn open_list(&self, brief: Brief) -> String {
         let hint = brief.hint.map(|hint| format!("Hint: {hint}\n")).unwrap_or_default();
-        format!("{hint}{}\n-", self.history(brief.history, brief.column))
+        // To name a dislike is to make a small model more likely to write it.
+        let profile = brief.profile.split(DISLIKE).next().unwrap_or_default().trim_end();
+        format!("{hint}{}\n-", self.person(Brief { profile, ..brief }))
     }
 
     /// The same two prompts as a question. The hint comes last, so that the rest is a shared prefix.
@@ -60,10 +90,25 @@ impl Prompts<'_> {
         format!(
             "{}\n\nCandidates:{}\n\nWhich {} candidates is this person most likely to choose next? Answer with \
              a numbered list of their titles, the likeliest first, and nothing else.{}",
-            self.history(brief.history, brief.column),
-            self.list(candidates, brief.column),
+            self.person(brief),
+            self.list(candidates, brief),
             TOP.min(candidates.len()),
             brief.hint.map(|hint| format!("\nHint: {hint}")).unwrap_or_default(),
+        )
+    }
+
+    /// SRLF's assessment as a question.
+    pub fn rating_question(&self, brief: Brief, subset: &[ItemId]) -> String {
+        let lines = (1..)
+            .zip(subset)
+            .map(|(n, &item)| (n, self.line(item, brief)))
+            .map(|(n, (head, tail))| format!("\n{n}.{head}{tail}"));
+        format!(
+            "{}\n\nWeigh the items below against each other. Rate from 0 to 100 how likely this person is to choose \
+             each, and then how well the items go together. Answer with one line for each item, as in `1: 70`, and \
+             a last line as in `Together: 40`.\n\nItems:{}",
+            self.person(brief),
+            lines.collect::<String>(),
         )
     }
 }

@@ -28,6 +28,7 @@ const DIGEST_DIGITS: usize = 16;
 const CATALOG: &str = "catalog.json";
 const USERS: &str = "users.json";
 const HINTS: &str = "hints.json";
+const MEMORY: &str = "memory.json";
 const ARRAYS: &str = "arrays.safetensors";
 
 pub(super) type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -65,9 +66,16 @@ impl Model {
     }
 
     fn write(&self, folder: &Path) -> Outcome<()> {
+        let recalled: Vec<f32> =
+            self.pipeline.memory.texts().flat_map(|text| &text.vector).copied().collect();
         let (vectors, mut arrays) = (&self.content.vectors, Writer::default());
         arrays.floats("text.vectors", vec![self.catalog().len(), vectors.width], &vectors.values);
         arrays.links("text.neighbours", &vectors.neighbours);
+        arrays.floats(
+            "memory.vectors",
+            vec![recalled.len() / vectors.width.max(1), vectors.width],
+            &recalled,
+        );
         arrays.lists("sessions", &self.behaviour.sessions);
         arrays.links("followers", &self.behaviour.followers);
         arrays.links("companions", &self.behaviour.companions);
@@ -78,6 +86,7 @@ impl Model {
             (CATALOG, serde_json::to_vec(self.catalog())?),
             (USERS, serde_json::to_vec(&self.users)?),
             (HINTS, serde_json::to_vec_pretty(self.hints())?),
+            (MEMORY, serde_json::to_vec_pretty(&self.pipeline.memory)?),
             (ARRAYS, arrays.finish()?),
         ];
         let digest =
@@ -153,6 +162,11 @@ impl Model {
             ensure(policy.is_some(), HINTS)?;
             pipeline.hints = HintBase { hints, policy };
         }
+        pipeline.memory = json(&data.join(MEMORY))?;
+        ensure(pipeline.memory.descriptions.keys().all(|&item| (item as usize) < catalog.len()), MEMORY)?;
+        pipeline.memory.set_vectors(
+            arrays.values::<f32>("memory.vectors")?.chunks(vectors.width.max(1)).map(<[f32]>::to_vec),
+        );
         let content = Content::new(catalog, vectors, &sessions);
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
         let behaviour = Behaviour::with_links(

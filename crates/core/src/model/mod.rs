@@ -1,17 +1,19 @@
 //! A trained model: the user's ids at the edge, and the pipeline inside.
 
+mod deep;
 mod folder;
 mod pipeline;
 mod tensors;
 
-pub(crate) use pipeline::{Pipeline, Ranking, Request};
+pub(crate) use pipeline::{Asker, Pipeline, Ranking, Request};
 use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::Llm;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::judge::{Judge, judge};
 use crate::signals::{Behaviour, Content, Signals};
-use crate::{Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result};
+use crate::srlf::own_profile;
+use crate::{Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text};
 
 const DEFAULT_K: usize = 10;
 
@@ -82,6 +84,34 @@ impl Model {
         self.pipeline.hint_weight
     }
 
+    /// The profiles that reflection rewrote, by user.
+    pub fn profiles(&self) -> impl ExactSizeIterator<Item = (&str, &Text)> {
+        self.pipeline.memory.profiles.iter().map(|(user, text)| (user.as_str(), text))
+    }
+
+    /// The descriptions that reflection wrote, by item id.
+    pub fn descriptions(&self) -> impl ExactSizeIterator<Item = (&str, &Text)> {
+        self.pipeline
+            .memory
+            .descriptions
+            .iter()
+            .map(|(&item, text)| (self.catalog().item(ItemId(item)).id.as_str(), text))
+    }
+
+    /// A user whom reflection did not reach has the profile of their own items. `None` for an unknown user.
+    pub fn profile(&self, user: &str) -> Option<Text> {
+        let own = || Text {
+            initial: own_profile(&self.content, &self.stored_history(Some(user))),
+            ..Text::default()
+        };
+        self.knows_user(user).then(|| self.pipeline.memory.profile(Some(user)).cloned().unwrap_or_else(own))
+    }
+
+    /// What reflection added to the catalogue's text, if anything. `None` for an unknown item.
+    pub fn description(&self, id: &str) -> Option<Text> {
+        Some(self.pipeline.memory.descriptions.get(&self.catalog().find(id)?.0).cloned().unwrap_or_default())
+    }
+
     pub fn report(&self) -> &Report {
         &self.report
     }
@@ -100,7 +130,7 @@ impl Model {
             Mode::Deep if method.is_baseline() => {
                 format!("a {method} model has no LLM, so it has only --mode fast")
             }
-            Mode::Deep if self.pipeline.judge_weights.is_none() => {
+            Mode::Deep if !self.pipeline.has_judge() => {
                 "this model was trained with --llm none, so it has only --mode fast".to_owned()
             }
             _ => return Ok(()),
@@ -138,7 +168,7 @@ impl Model {
         (known, unknown)
     }
 
-    fn stored_history(&self, user: Option<&String>) -> Vec<ItemId> {
+    fn stored_history(&self, user: Option<&str>) -> Vec<ItemId> {
         let sessions = user.and_then(|user| self.sessions_by_user.get(user)).into_iter().flatten();
         sessions.flat_map(|&session| self.behaviour.sessions.get(session)).copied().collect()
     }
@@ -151,7 +181,7 @@ impl Model {
     ) -> Result<Answer> {
         let (history, unknown_items) = match &query.items {
             Some(ids) => self.resolve(ids),
-            None => (self.stored_history(query.user.as_ref()), Vec::new()),
+            None => (self.stored_history(query.user.as_deref()), Vec::new()),
         };
         let (excluded, excluded_unknown) = self.resolve(query.exclude.as_deref().unwrap_or_default());
         let excluded: FxHashSet<ItemId> = excluded.into_iter().collect();
@@ -172,7 +202,13 @@ impl Model {
 
         let k = query.k.unwrap_or(DEFAULT_K);
         let candidates = query.candidates.is_some().then_some(candidates.as_slice());
-        let ranking = rank(&Request { history: &history, candidates, allowed: &allowed, k })?;
+        let ranking = rank(&Request {
+            history: &history,
+            asker: Asker::of(query.user.as_deref()),
+            candidates,
+            allowed: &allowed,
+            k,
+        })?;
         let lowest = ranking.items.last().map_or(0.0, |ranked| ranked.score - 1.0);
         let known = ranking.items.into_iter().map(|ranked| {
             let item = self.catalog().item(ranked.item).clone();

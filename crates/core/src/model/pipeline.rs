@@ -1,17 +1,18 @@
 //! Ranks for one request, in dense ids. Serving and the training report both go through here.
 
-use reflectrec_data::{Catalog, ItemId};
+use reflectrec_data::ItemId;
+use reflectrec_llm::dot;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::judge::{Brief, Judge};
 use crate::ranker::{NO_REASON, Ranker, baseline};
 use crate::re2llm::{Hint, HintBase};
 use crate::signals::{Evidence, Signals, layout, strongest};
-use crate::{Method, Result, Settings};
+use crate::srlf::{Assessor, Memory};
+use crate::{Method, Settings};
 
 /// A later stage is named in a reason once it moves a score by this many logits.
-const NOTABLE: f32 = 0.1;
+pub(super) const NOTABLE: f32 = 0.1;
 
 /// All that training learned, apart from counts and vectors.
 #[derive(Serialize, Deserialize)]
@@ -28,11 +29,40 @@ pub(crate) struct Pipeline {
     pub hint_weight: f32,
     /// The weights of the judge's marks. `None` where training had no LLM.
     pub judge_weights: Option<Vec<f32>>,
+    /// What `srlf` has in their place.
+    pub assessor: Option<Assessor>,
+    #[serde(skip)]
+    pub memory: Memory,
+    /// The weights of the memory's features in fast mode.
+    pub memory_weights: [f32; Memory::FEATURES],
+}
+
+/// Who asks, which decides the profiles and descriptions that apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker<'a> {
+    User(&'a str),
+    Anonymous,
+    /// A training query whose target reflection may have seen. It gets none.
+    Blind,
+}
+
+impl<'a> Asker<'a> {
+    pub fn of(user: Option<&'a str>) -> Self {
+        user.map_or(Self::Anonymous, Self::User)
+    }
+
+    pub fn user(self) -> Option<&'a str> {
+        match self {
+            Self::User(user) => Some(user),
+            Self::Anonymous | Self::Blind => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub history: &'a [ItemId],
+    pub asker: Asker<'a>,
     /// Distinct and allowed.
     pub candidates: Option<&'a [ItemId]>,
     pub allowed: &'a dyn Fn(ItemId) -> bool,
@@ -40,8 +70,8 @@ pub(crate) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn open(history: &'a [ItemId], k: usize) -> Self {
-        Self { history, candidates: None, allowed: &|_| true, k }
+    pub fn open(history: &'a [ItemId], asker: Asker<'a>, k: usize) -> Self {
+        Self { history, asker, candidates: None, allowed: &|_| true, k }
     }
 }
 
@@ -75,6 +105,9 @@ impl Pipeline {
             hints: HintBase::default(),
             hint_weight: 0.0,
             judge_weights: None,
+            assessor: None,
+            memory: Memory::default(),
+            memory_weights: [0.0; Memory::FEATURES],
         }
     }
 
@@ -82,17 +115,21 @@ impl Pipeline {
         self.hints.choose(signals, history, self.settings.re2llm.choice, self.seed)
     }
 
-    pub fn brief<'a>(&self, hint: Option<&'a Hint>, catalog: &Catalog, history: &'a [ItemId]) -> Brief<'a> {
-        let brief = Hint::brief(hint, catalog, history);
-        match self.method {
-            // `auto` weighs its judge on few cases, so all of them show the same column.
-            Method::Auto => Brief { column: (!catalog.attributes().is_empty()).then_some(0), ..brief },
-            _ => brief,
+    pub fn memory_features(
+        &self,
+        signals: Signals,
+        history: &[ItemId],
+        asker: Asker,
+        items: &[ItemId],
+    ) -> Vec<[f32; Memory::FEATURES]> {
+        if asker == Asker::Blind || self.memory.texts().all(|text| text.vector.is_empty()) {
+            return vec![[0.0; Memory::FEATURES]; items.len()];
         }
+        self.memory.features(&signals.content.vectors, asker.user(), history, items)
     }
 
     pub fn fast(&self, signals: Signals, request: &Request, explain: bool) -> Ranking<'_> {
-        let &Request { history, candidates, k, .. } = request;
+        let &Request { history, asker, candidates, k, .. } = request;
         let taken: FxHashSet<ItemId> = history.iter().copied().filter(|_| !self.repeats).collect();
         let allowed = |item| !taken.contains(&item) && (request.allowed)(item);
         let Some(ranker) = &self.ranker else {
@@ -116,11 +153,10 @@ impl Pipeline {
             items
         });
         let lifts = hint.map_or_else(|| vec![0.0; items.len()], |hint| hint.lifts(signals, history, &items));
-        let scores = ranker
-            .score(&evidence, &items)
-            .into_iter()
-            .zip(&lifts)
-            .map(|(score, lift)| score + self.hint_weight * lift);
+        let recalled = self.memory_features(signals, history, asker, &items);
+        let later = |n: usize| self.hint_weight * lifts[n] + dot(&recalled[n], &self.memory_weights);
+        let scores =
+            ranker.score(&evidence, &items).into_iter().enumerate().map(|(n, score)| score + later(n));
         // The id comes first in the key, so that ties owe nothing to the order of the candidates.
         let best = strongest(items.iter().copied().zip(0..items.len()).zip(scores), k);
 
@@ -130,68 +166,19 @@ impl Pipeline {
             if let Some(hint) = hint.filter(|_| explain && self.hint_weight * lifts[n] >= NOTABLE) {
                 append(&mut reason, &format!("fits the hint \"{}\"", hint.text));
             }
+            for (feature, what) in
+                ["fits this user's profile", "its description fits the session"].iter().enumerate()
+            {
+                if explain && recalled[n][feature] * self.memory_weights[feature] >= NOTABLE {
+                    append(&mut reason, what);
+                }
+            }
             Ranked { item, score, reason }
         });
         Ranking { items: ranked.collect(), hint }
     }
-
-    /// `judge_weights` must be set.
-    pub fn deep(
-        &self,
-        signals: Signals,
-        request: &Request,
-        judge: &dyn Judge,
-        explain: bool,
-    ) -> Result<Ranking<'_>> {
-        let (weights, alone) =
-            (self.judge_weights.as_deref().unwrap_or_default(), self.method.is_only_an_llm());
-        let judged = match request.candidates {
-            Some(candidates) if alone => candidates.len(),
-            None if alone => self.settings.judge.candidates.max(request.k),
-            _ => self.settings.judge.top,
-        };
-        let mut ranking =
-            self.fast(signals, &Request { k: judged.max(request.k), ..*request }, explain && !alone);
-        let judged = judged.min(ranking.items.len());
-        // A judge that earned no weight cannot change the answer, and is not asked.
-        if judged > 0 && (alone || weights.iter().any(|&weight| weight != 0.0)) {
-            ranking.hint = self.hint(signals, request.history);
-            let top = &mut ranking.items[..judged];
-            let brief = self.brief(ranking.hint, &signals.content.catalog, request.history);
-            let marks = judge.assess(brief, &top.iter().map(|ranked| ranked.item).collect::<Vec<_>>())?;
-            let opinions: Vec<f32> = marks.iter().map(|marks| marks.weigh(weights)).collect();
-            if alone {
-                replace_scores(top, &opinions)
-            } else {
-                adjust_scores(top, &opinions)
-            }
-            top.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.item.cmp(&b.item)));
-        }
-        ranking.items.truncate(request.k);
-        Ok(ranking)
-    }
 }
 
-fn replace_scores(top: &mut [Ranked], opinions: &[f32]) {
-    for (ranked, &opinion) in top.iter_mut().zip(opinions) {
-        let place = 1 + opinions.iter().filter(|&&other| other > opinion).count();
-        ranked.score = opinion;
-        ranked.reason = format!("the LLM ranks it {place} of {} after this history", opinions.len());
-    }
-}
-
-/// Scores only rise, so the judged items stay above the rest.
-fn adjust_scores(top: &mut [Ranked], opinions: &[f32]) {
-    let lowest = opinions.iter().copied().fold(f32::MAX, f32::min);
-    let mean = opinions.iter().sum::<f32>() / opinions.len() as f32;
-    for (ranked, opinion) in top.iter_mut().zip(opinions) {
-        ranked.score += opinion - lowest;
-        if opinion - mean >= NOTABLE {
-            append(&mut ranked.reason, "favoured by the LLM");
-        }
-    }
-}
-
-fn append(reason: &mut String, more: &str) {
+pub(super) fn append(reason: &mut String, more: &str) {
     *reason = if reason == NO_REASON { more.to_owned() } else { format!("{reason}; {more}") };
 }

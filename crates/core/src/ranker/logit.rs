@@ -17,6 +17,13 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
+    /// A plain logistic outcome, whose one weight is added to the log-odds of yes.
+    pub fn yes_or_no(yes: bool, log_odds: f32) -> Self {
+        let (features, offsets) =
+            if yes { ([1.0, 0.0], [log_odds, 0.0]) } else { ([0.0, 1.0], [0.0, log_odds]) };
+        Self { features: features.to_vec(), offsets: offsets.to_vec() }
+    }
+
     pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
         self.features.chunks_exact(self.features.len() / self.offsets.len())
     }
@@ -34,6 +41,10 @@ impl Choice {
 pub(crate) fn log_loss(scores: &[f32]) -> f32 {
     let top = scores.iter().copied().fold(f32::MIN, f32::max);
     scores.iter().map(|score| (score - top).exp()).sum::<f32>().ln() + top - scores[0]
+}
+
+pub(crate) fn sigmoid(logit: f32) -> f32 {
+    1.0 / (1.0 + (-logit).exp())
 }
 
 pub(crate) fn softmax(scores: &[f32]) -> Vec<f32> {

@@ -4,7 +4,8 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 
 use super::Ranker;
-use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, singular, strongest};
+use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, strongest};
+use crate::words::singular;
 
 pub(crate) const NO_REASON: &str = "nothing in the history points to it";
 

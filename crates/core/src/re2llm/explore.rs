@@ -4,13 +4,14 @@ use reflectrec_llm::{Encoder, Llm};
 use serde::{Deserialize, Serialize};
 
 use super::causes::causes;
-use super::filters::{Redundancy, leaks};
+use super::redundancy::Redundancy;
 use super::support::Support;
 use super::{Arena, Hint, Rule, guided, open};
 use crate::Result;
 use crate::cases::{Case, TOP};
 use crate::error::within_budget;
 use crate::judge::Prompts;
+use crate::leaks::names_item;
 use crate::settings::ReflectionStyle;
 
 const MAX_MISSES: usize = 1000;
@@ -128,7 +129,7 @@ impl Explorer<'_> {
     ) -> Result<()> {
         let (content, tally) = (case.signals.content, &mut search.tally);
         tally.drafts += 1;
-        if leaks(&hint.text, &content.catalog, case.target()) {
+        if names_item(&hint.text, &content.catalog, case.target()) {
             tally.leaked += 1;
             return Ok(());
         }

@@ -8,7 +8,7 @@ use super::causes::Cause;
 use super::rule::{Prefer, Reach, Rule};
 use crate::Result;
 use crate::cases::Case;
-use crate::judge::{Prompts, title};
+use crate::judge::{Brief, Prompts, title};
 use crate::ranker::logit::softmax;
 use crate::signals::strongest;
 
@@ -44,8 +44,8 @@ fn choose(llm: &Llm, prompts: Prompts, case: &Case, causes: &[Cause]) -> Result<
     let wrong = case.wrong_picks();
     let story = format!(
         "{}\nA recommender guessed that one of these would come next:{}",
-        Prompts { history: SHOWN_ITEMS, ..prompts }.history(case.history, None),
-        prompts.list(&wrong[..wrong.len().min(SHOWN_ITEMS)], None),
+        Prompts { history: SHOWN_ITEMS, ..prompts }.history(case.history),
+        prompts.list(&wrong[..wrong.len().min(SHOWN_ITEMS)], Brief::default()),
     );
     let guessed = belief(&story)?;
 

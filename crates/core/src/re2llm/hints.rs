@@ -34,7 +34,7 @@ impl Hint {
     /// A judge cannot heed a hint about a column that it does not see, so the prompt then shows it.
     pub(crate) fn brief<'a>(hint: Option<&'a Self>, catalog: &Catalog, history: &'a [ItemId]) -> Brief<'a> {
         let column = hint.and_then(|hint| catalog.attribute_named(hint.rule.as_ref()?.prefer.column()?));
-        Brief { history, hint: hint.map(|hint| hint.text.as_str()), column }
+        Brief { history, hint: hint.map(|hint| hint.text.as_str()), column, ..Brief::default() }
     }
 
     /// What the rule adds to each item's score.

@@ -3,12 +3,12 @@
 mod arena;
 mod causes;
 mod explore;
-mod filters;
 mod guided;
 mod hints;
 mod network;
 mod open;
 mod ppo;
+mod redundancy;
 mod rule;
 mod support;
 mod wording;

@@ -140,13 +140,8 @@ fn bar(rule: &Rule) -> f32 {
 
 /// Each case is a choice between the items that pass and those that do not.
 fn strength(outcomes: &[Outcome]) -> f32 {
-    let choice = |&Outcome { passed, expected, .. }: &Outcome| {
-        let chosen = if passed { expected } else { 1.0 - expected };
-        Choice {
-            features: vec![passed.into(), (!passed).into()],
-            offsets: vec![chosen.ln(), (1.0 - chosen).ln()],
-        }
-    };
-    let choices: Vec<Choice> = outcomes.iter().map(choice).collect();
+    let odds = |chance: f32| (chance / (1.0 - chance)).ln();
+    let choices: Vec<Choice> =
+        outcomes.iter().map(|outcome| Choice::yes_or_no(outcome.passed, odds(outcome.expected))).collect();
     logit::fit(&Vec::from_iter(&choices), 1, STRENGTH_RIDGE)[0]
 }

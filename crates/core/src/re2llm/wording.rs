@@ -1,7 +1,7 @@
 //! Rules in plain words.
 
 use super::rule::{Label, Prefer, Reach, Rule, When};
-use crate::signals::singular;
+use crate::words::singular;
 
 impl Label {
     /// What any wording of it must say.

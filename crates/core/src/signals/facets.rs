@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use reflectrec_data::{Catalog, ItemId, Lists};
 use rustc_hash::FxHashMap;
 
+use crate::words::words;
+
 pub(crate) type FacetId = u32;
 
 /// Field 0 holds the words of titles. The attributes with labels follow.
 pub(crate) const TITLE: usize = 0;
-const FILLER: [&str; 16] =
-    ["a", "an", "and", "at", "by", "for", "from", "in", "is", "it", "of", "on", "s", "the", "to", "with"];
 
 pub(crate) struct Facet {
     pub field: usize,
@@ -27,28 +27,6 @@ pub(crate) struct Facets {
     of_item: Lists<(FacetId, f32)>,
     /// Each facet's items, the most popular first.
     holders: Lists<ItemId>,
-}
-
-/// The words of a text that can tell it from another, in lower case.
-pub(crate) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let lower = words.map(|word| {
-        if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { Cow::from(word) }
-    });
-    lower.filter(|word| !FILLER.contains(&word.as_ref()))
-}
-
-/// A column is often named for its list ("genres"), and a sentence speaks of one value.
-pub(crate) fn singular(field: &str) -> String {
-    let name = field.replace('_', " ").to_lowercase();
-    match name.strip_suffix('s') {
-        _ if name == "title" => "title word".to_owned(),
-        Some(stem) if !["s", "u", "i", "serie", "specie"].iter().any(|end| stem.ends_with(end)) => stem
-            .strip_suffix("ie")
-            .filter(|root| root.ends_with(['r', 't']))
-            .map_or(stem.to_owned(), |root| format!("{root}y")),
-        _ => name,
-    }
 }
 
 impl Facets {

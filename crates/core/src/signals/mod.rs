@@ -8,7 +8,7 @@ mod links;
 mod vectors;
 
 pub(crate) use behaviour::Behaviour;
-pub(crate) use facets::{FacetId, Facets, TITLE, singular, words};
+pub(crate) use facets::{FacetId, Facets, TITLE};
 pub(crate) use features::{Evidence, Feature, Signal, layout};
 pub(crate) use links::{Links, strongest};
 use reflectrec_data::{Catalog, ItemId, Lists};

@@ -1,4 +1,4 @@
-//! `auto`: the base, then hints on its misses, then the judge. Each gets the weight that it earns.
+//! `auto`: the base, then hints on its misses, then profiles and descriptions, then the judge. Each gets the weight that it earns.
 
 use rand::distr::Distribution;
 use rand::distr::weighted::WeightedIndex;
@@ -6,15 +6,16 @@ use rayon::prelude::*;
 use reflectrec_data::ItemId;
 use reflectrec_llm::{Llm, Unit};
 
-use super::budget::Share;
-use super::folds::{Example, Folds, LEARN, REPORT, TUNE};
+use super::folds::{Example, FITTED, Folds, LEARN, REPORT, TUNE};
 use super::{Outcome, Report, Training, base, fast_outcomes, report_popularity};
+use crate::budget::Share;
 use crate::cases::{Case, TOP, ndcg};
-use crate::judge::{Marks, judge};
+use crate::judge::{Judge, Marks, judge};
 use crate::model::{Pipeline, Ranking, Request};
 use crate::ranker::logit::{self, Choice, log_loss, softmax};
 use crate::re2llm::{Explorer, HintBase, RuleArena};
 use crate::signals::Content;
+use crate::srlf::Memory;
 use crate::{Result, seeds};
 
 const MAX_JUDGED: usize = 600;
@@ -35,7 +36,8 @@ pub(super) fn train(
     let (learn, tune) = cases.split_at_mut(learn.len());
     pipeline.ranker = Some(ranker);
     let popular = report_popularity(pipeline, &held_out, report);
-    let plain = with_losses(fast_outcomes(pipeline, &held_out), &checked);
+    let plain =
+        with_losses(fast_outcomes(pipeline, &held_out), checked.iter().map(|case| log_loss(&case.scores)));
     report.add("base ranker", &plain, &popular, None);
 
     let share = training.llm.map(|llm| Share::begin(llm, "Reflecting on misses", 0.4, progress));
@@ -57,20 +59,70 @@ pub(super) fn train(
     for case in tune.iter_mut().chain(&mut checked) {
         case.scores = with_hint(pipeline, case).scores(&[pipeline.hint_weight]);
     }
-    let hinted = with_losses(fast_outcomes(pipeline, &held_out), &checked);
+    let hinted =
+        with_losses(fast_outcomes(pipeline, &held_out), checked.iter().map(|case| log_loss(&case.scores)));
     report.add("+ hints (fast)", &hinted, &plain, Some(pipeline.hint_weight));
 
-    match training.llm {
-        Some(llm) => add_judge(training, llm, content, tune, &held_out, pipeline, report),
-        None => Ok(()),
+    let Some(llm) = training.llm else { return Ok(()) };
+    let judge = judge(llm, &content.catalog, &settings.judge, seed);
+    // Without users there are no profiles to keep, and too few descriptions to be worth the tokens.
+    if settings.srlf.reflect && folds.timelines.iter().any(|timeline| timeline.user.is_some()) {
+        let (_, memory, rewrites) =
+            training.learner(llm, judge.as_ref(), content).learn(&folds.timelines, 0.55)?;
+        (pipeline.memory, report.rewrites) = (memory, Some(rewrites));
+        add_memory(training, folds, pipeline, report)?;
+        tune.iter_mut()
+            .for_each(|case| case.scores = with_memory(pipeline, case).scores(&pipeline.memory_weights));
     }
+    add_judge(training, llm, judge.as_ref(), tune, &held_out, pipeline, report)
 }
 
-fn with_losses(outcomes: Vec<Outcome>, cases: &[Case]) -> Vec<Outcome> {
+/// Weighs the embeddings of profiles and descriptions, on the last events that reflection never saw.
+fn add_memory(
+    training: &Training,
+    folds: &Folds,
+    pipeline: &mut Pipeline,
+    report: &mut Report,
+) -> Result<()> {
+    let (Some(encoder), Some(ranker)) = (training.encoder, &pipeline.ranker) else { return Ok(()) };
+    pipeline.memory.embed(encoder, training.progress)?;
+    let scored = |examples: &[Example<'_>], pipeline: &Pipeline| -> Vec<Choice> {
+        let hinted = |case: Case| {
+            with_memory(
+                pipeline,
+                &Case { scores: with_hint(pipeline, &case).scores(&[pipeline.hint_weight]), ..case },
+            )
+        };
+        base::score(ranker, examples, pipeline.repeats, pipeline.seed).into_par_iter().map(hinted).collect()
+    };
+    let held_out = folds.last_events(REPORT);
+    let (checked, (weights, trust)) = (
+        scored(&held_out, pipeline),
+        earned_weights(&scored(&folds.last_events(FITTED), pipeline), Memory::FEATURES),
+    );
+    let measure = |pipeline: &Pipeline| {
+        with_losses(
+            fast_outcomes(pipeline, &held_out),
+            checked.iter().map(|choice| choice.loss(&pipeline.memory_weights)),
+        )
+    };
+    let before = measure(pipeline);
+    pipeline.memory_weights = std::array::from_fn(|n| weights[n].max(0.0));
+    let trust = if pipeline.memory_weights == [0.0; Memory::FEATURES] { 0.0 } else { trust };
+    report.add("+ profiles (fast)", &measure(pipeline), &before, Some(trust));
+    Ok(())
+}
+
+fn with_memory(pipeline: &Pipeline, case: &Case) -> Choice {
+    let features = pipeline.memory_features(case.signals, case.history, case.asker, &case.items);
+    Choice { features: features.into_flattened(), offsets: case.scores.clone() }
+}
+
+fn with_losses(outcomes: Vec<Outcome>, losses: impl Iterator<Item = f32>) -> Vec<Outcome> {
     outcomes
         .into_iter()
-        .zip(cases)
-        .map(|(outcome, case)| Outcome { log_loss: Some(log_loss(&case.scores)), ..outcome })
+        .zip(losses)
+        .map(|(outcome, loss)| Outcome { log_loss: Some(loss), ..outcome })
         .collect()
 }
 
@@ -84,25 +136,25 @@ fn with_hint(pipeline: &Pipeline, case: &Case) -> Choice {
 
 /// A stage's fitted weights, shrunk by as much of their gain as chance would give, and the share kept.
 ///
-/// Fitting `width` useless weights lowers twice the log-loss by about `width`.
+/// Fitting a useless weight lowers twice the log-loss by about 1.
 fn earned_weights(choices: &[Choice], width: usize) -> (Vec<f32>, f32) {
     let weights = logit::fit(&Vec::from_iter(choices), width, 1.0);
     let gain: f32 = choices.iter().map(|choice| log_loss(&choice.offsets) - choice.loss(&weights)).sum();
-    let trust = (1.0 - (width + 1) as f32 / (2.0 * gain).max(1e-6)).max(0.0);
+    let used = weights.iter().filter(|&&weight| weight != 0.0).count();
+    let trust = (1.0 - (used + 1) as f32 / (2.0 * gain).max(1e-6)).max(0.0);
     (weights.into_iter().map(|weight| weight * trust).collect(), trust)
 }
 
 fn add_judge(
     training: &Training,
     llm: &Llm,
-    content: &Content,
+    judge: &dyn Judge,
     tune: &[Case],
     held_out: &[Example],
     pipeline: &mut Pipeline,
     report: &mut Report,
 ) -> Result<()> {
     let &Training { ref settings, seed, progress, .. } = training;
-    let judge = judge(llm, &content.catalog, &settings.judge, seed);
 
     // Rivals are drawn as fast mode believes, which cancels its scores: what the judge can still tell
     // about the target is what it adds. Unlike a top ten, such a list always holds the target.
@@ -114,12 +166,9 @@ fn add_judge(
                 .expect("probabilities sum to 1")
                 .sample_iter(&mut rng);
             let items: Vec<ItemId> = [0].into_iter().chain(rivals).take(TOP).map(|n| case.items[n]).collect();
-            let brief =
-                pipeline.brief(pipeline.hint(case.signals, case.history), &content.catalog, case.history);
-            Ok(Choice {
-                features: judge.assess(brief, &items)?.iter().flat_map(|marks| marks.0).collect(),
-                offsets: vec![0.0; TOP],
-            })
+            Ok(Marks::choice(
+                &judge.assess(pipeline.briefing(case.signals, case.history, case.asker).brief(), &items)?,
+            ))
         },
     )?;
     let (weights, trust) = earned_weights(&choices, Marks::LEN);
@@ -128,11 +177,10 @@ fn add_judge(
     // Reranking cannot change the figures of a target that is not among the top, so those cost nothing.
     let top = settings.judge.top;
     let pairs = Share::begin(llm, "Measuring the judge", 1.0, progress).spend(held_out, |example| {
-        let request = Request::open(example.history, top);
+        let request = Request::open(example.history, example.asker, top);
         let fast = pipeline.fast(example.signals, &request, false);
         let reaches = fast.place_of(example.target).is_some();
-        let deep =
-            reaches.then(|| pipeline.deep(example.signals, &request, judge.as_ref(), false)).transpose()?;
+        let deep = reaches.then(|| pipeline.deep(example.signals, &request, judge, false)).transpose()?;
         let outcome = |ranking: &Ranking| {
             let place = ranking.place_of(example.target);
             let chances = place.map(|place| {

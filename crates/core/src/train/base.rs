@@ -45,7 +45,7 @@ pub(super) fn score<'a>(
 }
 
 fn describe<'a>(example: &Example<'a>, repeats: bool, seed: u64) -> (Case<'a>, Choice) {
-    let &Example { signals, owner, history, target } = example;
+    let &Example { signals, owner, history, target, .. } = example;
     let evidence = Evidence::new(signals, history);
     let mut items = vec![target];
     items.extend(
@@ -73,5 +73,5 @@ fn describe<'a>(example: &Example<'a>, repeats: bool, seed: u64) -> (Case<'a>, C
     let mut features = Vec::new();
     items.iter().for_each(|&item| evidence.features(item, &mut features));
     features.shrink_to_fit();
-    (Case { signals, owner, history, items, rivals, scores: Vec::new() }, Choice { features, offsets })
+    (example.case(items, rivals), Choice { features, offsets })
 }

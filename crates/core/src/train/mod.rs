@@ -2,12 +2,13 @@
 
 mod auto;
 mod base;
-mod budget;
 mod folds;
-mod paper;
+mod re2llm;
 mod report;
+mod sampler;
+mod srlf;
 
-use folds::{Example, Folds, REPORT};
+use folds::{Example, FITTED, Folds, REPORT};
 use rayon::prelude::*;
 use reflectrec_data::{Dataset, ItemId, Lists, Session};
 use reflectrec_llm::{Encoder, Llm, Progress, Unit};
@@ -16,10 +17,11 @@ pub use report::{Estimate, Report, Stage};
 use rustc_hash::FxHashSet;
 
 use crate::cases::{TOP, ndcg};
-use crate::judge::Prompts;
+use crate::judge::{Judge, Prompts};
 use crate::model::{Pipeline, Request};
 use crate::re2llm::Teacher;
 use crate::signals::{Behaviour, Content, Vectors, layout};
+use crate::srlf::Learner;
 use crate::{Error, Method, Model, Result, Settings};
 
 /// People repeat if at least this share of events is of an item that the session already has.
@@ -39,6 +41,19 @@ pub struct Training<'a> {
 }
 
 impl<'a> Training<'a> {
+    fn learner(&'a self, llm: &'a Llm, judge: &'a dyn Judge, content: &'a Content) -> Learner<'a> {
+        let undo = self.settings.srlf.undo.unwrap_or(self.method == Method::Auto);
+        Learner {
+            llm,
+            judge,
+            content,
+            settings: &self.settings,
+            undo,
+            seed: self.seed,
+            progress: self.progress,
+        }
+    }
+
     fn teacher(&self, content: &'a Content) -> Option<Teacher<'a>> {
         let prompts = Prompts { catalog: &content.catalog, history: self.settings.judge.history };
         self.llm.map(|llm| Teacher { llm, prompts, style: self.settings.reflection.style })
@@ -73,8 +88,12 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     let mut report = Report { ranked_among: "the whole catalogue".to_owned(), ..Report::default() };
     match (method, training.llm) {
         (Method::Auto, _) => auto::train(training, &content, &folds, &mut pipeline, &mut report)?,
-        (Method::Re2llm, Some(llm)) => {
-            paper::re2llm(training, llm, &content, &folds, &mut pipeline, &mut report)?
+        (Method::Re2llm | Method::Srlf, Some(llm)) => {
+            progress.begin("Fitting the ranker that supplies candidates", 0, Unit::Count(""));
+            pipeline.ranker =
+                Some(base::fit(&content, &folds.examples(FITTED), repeats, settings.ranker.ridge, seed).0);
+            let train = if method == Method::Re2llm { re2llm::train } else { srlf::train };
+            train(training, llm, &content, &folds, &mut pipeline, &mut report)?;
         }
         _ => {
             let held_out = folds.examples(REPORT);
@@ -117,7 +136,8 @@ fn report_popularity(pipeline: &Pipeline, held_out: &[Example], report: &mut Rep
 /// Held-out queries go through the very code that serves real ones.
 fn fast_outcomes(pipeline: &Pipeline, held_out: &[Example]) -> Vec<Outcome> {
     let outcome = |example: &Example| {
-        let ranking = pipeline.fast(example.signals, &Request::open(example.history, TOP), false);
+        let ranking =
+            pipeline.fast(example.signals, &Request::open(example.history, example.asker, TOP), false);
         Outcome {
             owner: example.owner,
             ndcg: ranking.place_of(example.target).map_or(0.0, ndcg),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reflectrec_llm::Usage;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reflections, Repairs};
+use crate::{Reflections, Repairs, Rewrites};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -13,6 +13,7 @@ pub struct Report {
     pub ranked_among: String,
     pub stages: Vec<Stage>,
     pub reflections: Option<Reflections>,
+    pub rewrites: Option<Rewrites>,
     pub repairs: Option<Repairs>,
     pub usage: Usage,
 }
@@ -47,6 +48,16 @@ pub(super) struct Outcome {
 }
 
 impl Report {
+    /// Stages that were all measured on the same queries, with one row of outcomes for each query.
+    pub(super) fn add_series<const N: usize>(&mut self, names: [&str; N], rows: &[[Outcome; N]]) {
+        let mut before = Vec::new();
+        for (n, name) in names.into_iter().enumerate() {
+            let outcomes: Vec<Outcome> = rows.iter().map(|row| row[n]).collect();
+            self.add(name, &outcomes, &before, None);
+            before = outcomes;
+        }
+    }
+
     /// `before` holds the same queries in the same order, and maybe more.
     pub(super) fn add(&mut self, name: &str, outcomes: &[Outcome], before: &[Outcome], weight: Option<f32>) {
         if outcomes.is_empty() {

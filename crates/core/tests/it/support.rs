@@ -61,10 +61,11 @@ impl<F: Fn(&str) -> String + Send + Sync> LanguageModel for Scripted<F> {
     }
 
     fn generate(&self, requests: &[Generation]) -> Result<Vec<Completion>> {
-        Ok(requests
-            .iter()
-            .map(|request| Completion { text: (self.0)(&request.prompt.text()), tokens: 1 })
-            .collect())
+        let write = |request: &Generation| {
+            let text = (self.0)(&request.prompt.text());
+            Completion { tokens: text.len().div_ceil(4).min(request.max_tokens) as u32, text }
+        };
+        Ok(requests.iter().map(write).collect())
     }
 }
 

@@ -67,8 +67,7 @@ fn every_family_matches_transformers() {
             .map(|(ours, theirs)| (ours.logprob - theirs).abs())
             .collect();
         let mean = errors.iter().sum::<f32>() / errors.len() as f32;
-        println!("{mean}");
-        assert!(mean < 0.16, "{}: {errors:?}", family.config["model_type"]);
+        assert!(mean < 0.15, "{}: {errors:?}", family.config["model_type"]);
     }
 }
 

@@ -1,31 +1,26 @@
 //! `re2llm`: the paper's training. The judge ranks each target among items drawn at random, reflects on
 //! its own misses, and gives the policy its rewards.
 
-use rand::seq::IndexedRandom;
-use reflectrec_data::ItemId;
-use reflectrec_llm::{Llm, Unit};
+use reflectrec_llm::Llm;
 
-use super::budget::Share;
-use super::folds::{Example, Folds, LEARN, REPORT, TUNE};
-use super::{Outcome, Report, Training, base};
-use crate::cases::{Case, ndcg};
+use super::folds::{FITTED, Folds, REPORT};
+use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
+use super::{Report, Training};
+use crate::budget::Share;
+use crate::cases::Case;
 use crate::error::within_budget;
 use crate::judge::{Brief, Judge, Marks, judge};
 use crate::model::Pipeline;
-use crate::ranker::logit::{self, Choice, log_loss};
+use crate::ranker::logit::{self, Choice};
 use crate::re2llm::{Arena, Explorer, Hint, HintBase, JudgeArena};
-use crate::seeds::{self, Rng};
 use crate::settings::JudgeStyle;
 use crate::signals::Content;
 use crate::{Error, Result};
 
-/// Negatives come from a pool of this many lists' worth, so that few priors are paid for.
-const POOL_LISTS: usize = 12;
 /// One case in this many is also judged with a column shown, to learn that mark's weight.
 const COLUMN_EVERY: usize = 5;
-const MAX_REPORTED: usize = 200;
 
-pub(super) fn re2llm(
+pub(super) fn train(
     training: &Training,
     llm: &Llm,
     content: &Content,
@@ -34,10 +29,7 @@ pub(super) fn re2llm(
     report: &mut Report,
 ) -> Result<()> {
     let &Training { ref settings, seed, progress, .. } = training;
-    progress.begin("Fitting the ranker that supplies candidates", 0, Unit::Count(""));
-    let examples = folds.examples(LEARN.start..TUNE.end);
-    pipeline.ranker = Some(base::fit(content, &examples, pipeline.repeats, settings.ranker.ridge, seed).0);
-
+    let examples = folds.examples(FITTED);
     let judge = judge(llm, &content.catalog, &settings.judge, seed);
     let mut sampler = Sampler::new(content, settings.judge.candidates, seed);
     let share = Share::begin(llm, "Ranking without hints", 0.3, progress);
@@ -64,27 +56,16 @@ pub(super) fn re2llm(
         held_out.iter().take(MAX_REPORTED),
         |example| {
             let case = sampler.case(example);
-            let outcome = |scores: &[f32]| Outcome {
-                owner: case.owner,
-                ndcg: ndcg(case.rank(scores)),
-                log_loss: Some(log_loss(scores)),
-            };
-            let counts: Vec<f32> =
-                case.items.iter().map(|&item| (case.signals.behaviour.count(item) + 0.5).ln()).collect();
-            let plain = outcome(&arena.score(&case, None)?);
+            let plain = outcome(&case, &arena.score(&case, None)?);
             let hinted = pipeline
                 .hint(case.signals, case.history)
                 .map(|hint| arena.rescore(&case, hint))
                 .transpose()?;
-            Ok([outcome(&counts), plain, hinted.map_or(plain, |scores| outcome(&scores))])
+            Ok([by_popularity(&case), plain, hinted.map_or(plain, |scores| outcome(&case, &scores))])
         },
     )?;
-    let [popular, plain, hinted] = [0, 1, 2].map(|n| rows.iter().map(|row| row[n]).collect::<Vec<_>>());
-    report.ranked_among =
-        format!("{} sampled candidates", settings.judge.candidates.min(content.catalog.len()));
-    report.add("popularity", &popular, &[], None);
-    report.add("LLM judge, no hint", &plain, &popular, None);
-    report.add("+ hints", &hinted, &plain, None);
+    report.ranked_among = sampler.describe();
+    report.add_series(["popularity", "LLM judge, no hint", "+ hints"], &rows);
     report.repairs = judge.repairs();
     pipeline.judge_weights = Some(weights);
     Ok(())
@@ -100,11 +81,9 @@ fn calibrate<'a>(
     let mut with_columns = Vec::new();
     let judged = share.spend(cases.enumerate(), |(n, case)| {
         let assess = |column| -> Result<Choice> {
-            let marks = judge.assess(Brief { history: case.history, hint: None, column }, &case.items)?;
-            Ok(Choice {
-                features: marks.iter().flat_map(|marks| marks.0).collect(),
-                offsets: vec![0.0; marks.len()],
-            })
+            Ok(Marks::choice(
+                &judge.assess(Brief { history: case.history, column, ..Brief::default() }, &case.items)?,
+            ))
         };
         let columns = case.signals.content.catalog.attributes().len();
         if style == JudgeStyle::Likelihood && columns > 0 && n % COLUMN_EVERY == COLUMN_EVERY - 1 {
@@ -130,32 +109,6 @@ fn calibrate<'a>(
         judged.into_iter().map(|(case, choice)| Case { scores: choice.scores(&weights), ..case }).collect(),
         weights,
     ))
-}
-
-struct Sampler {
-    pool: Vec<ItemId>,
-    candidates: usize,
-    rng: Rng,
-}
-
-impl Sampler {
-    fn new(content: &Content, candidates: usize, seed: u64) -> Self {
-        let mut rng = seeds::stream(seed, "negatives");
-        let pool = Vec::from_iter(content.catalog.ids())
-            .sample(&mut rng, POOL_LISTS * candidates)
-            .copied()
-            .collect();
-        Self { pool, candidates, rng }
-    }
-
-    fn case<'a>(&mut self, example: &Example<'a>) -> Case<'a> {
-        let &Example { signals, owner, history, target } = example;
-        let unseen: Vec<ItemId> =
-            self.pool.iter().copied().filter(|item| *item != target && !history.contains(item)).collect();
-        let items: Vec<ItemId> =
-            [target].into_iter().chain(unseen.sample(&mut self.rng, self.candidates - 1).copied()).collect();
-        Case { signals, owner, history, rivals: items.len() - 1, items, scores: Vec::new() }
-    }
 }
 
 /// An arena that closes when its share of the budget is spent.

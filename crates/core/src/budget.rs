@@ -6,7 +6,7 @@ use crate::Result;
 use crate::error::within_budget;
 
 /// One stage's tokens, shown as a progress bar. What it leaves goes to the stages after it.
-pub(super) struct Share<'a> {
+pub(crate) struct Share<'a> {
     llm: &'a Llm,
     start: u64,
     tokens: u64,
@@ -16,7 +16,10 @@ pub(super) struct Share<'a> {
 impl<'a> Share<'a> {
     /// `part` is of the tokens that are left.
     pub fn begin(llm: &'a Llm, label: &str, part: f64, progress: &'a dyn Progress) -> Self {
-        let tokens = (llm.tokens_left() as f64 * part) as u64;
+        Self::of(llm, label, (llm.tokens_left() as f64 * part) as u64, progress)
+    }
+
+    pub fn of(llm: &'a Llm, label: &str, tokens: u64, progress: &'a dyn Progress) -> Self {
         progress.begin(label, tokens, Unit::Count("tokens"));
         Self { llm, start: llm.usage().tokens, tokens, progress }
     }

@@ -1,11 +1,10 @@
-//! Two tests of a hint's text: it must not leak its target, nor repeat another hint.
+//! The redundancy filter: a new hint must not repeat a kept one.
 
-use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::{Generation, Llm, Message, Prompt};
 
 use super::Hint;
 use crate::Result;
-use crate::signals::words;
+use crate::words::words;
 
 /// Pairs with known answers. A model that gets one wrong is not asked about real hints.
 const CONTROLS: [(&str, &str, bool); 4] = [
@@ -14,18 +13,6 @@ const CONTROLS: [(&str, &str, bool); 4] = [
     ("Favour new releases.", "Recommend the latest items.", true),
     ("Favour cheap items.", "Favour expensive items.", false),
 ];
-
-/// Whether the text holds the target's id, its title, or the title's main part or any three words of it in a row.
-pub(super) fn leaks(text: &str, catalog: &Catalog, target: ItemId) -> bool {
-    let said: Vec<_> = words(text).collect();
-    let says = |part: &[_]| !part.is_empty() && said.windows(part.len()).any(|run| run == part);
-    let item = catalog.item(target);
-    let whole: Vec<_> = words(&item.title).collect();
-    let main =
-        item.title.split([':', '(', '[']).next().unwrap_or_default().split(" - ").next().unwrap_or_default();
-    let id: Vec<_> = words(&item.id).collect();
-    says(&whole) || says(&words(main).collect::<Vec<_>>()) || whole.windows(3).any(says) || says(&id)
-}
 
 pub(super) struct Redundancy<'a> {
     /// `None` where there is no model, or it failed the controls.
@@ -61,22 +48,4 @@ fn compare<'a>(llm: &Llm, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Re
     };
     let replies = llm.generate(&pairs.map(request).collect::<Vec<_>>())?;
     Ok(replies.iter().map(|reply| words(reply).next().is_some_and(|word| word == "yes")).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use reflectrec_data::Dataset;
-
-    use super::*;
-
-    #[test]
-    fn a_hint_that_names_its_target_leaks() {
-        let items = "item_id,title\nB07X,The Lord of the Rings: The Two Towers (2002)\n";
-        let catalog = Dataset::parse("user,item\nu,B07X\n", items).unwrap().catalog;
-        let leaks = |text| leaks(text, &catalog, ItemId(0));
-        assert!(leaks("Think of LORD OF THE RINGS sequels."));
-        assert!(leaks("Try 'Two Towers' (2002)."));
-        assert!(leaks("Pick b07x."));
-        assert!(!leaks("Continue a series in order, such as a fantasy from 2002."));
-    }
 }

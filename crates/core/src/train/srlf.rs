@@ -1,0 +1,55 @@
+//! `srlf`: the paper's training, measured on each held-out user's last event.
+
+use reflectrec_llm::Llm;
+
+use super::folds::{Folds, REPORT};
+use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
+use super::{Report, Training};
+use crate::budget::Share;
+use crate::judge::judge;
+use crate::model::{Asker, Pipeline};
+use crate::signals::Content;
+use crate::{Error, Result};
+
+/// The paper ranks a target among nine others.
+const CANDIDATES: usize = 10;
+
+pub(super) fn train(
+    training: &Training,
+    llm: &Llm,
+    content: &Content,
+    folds: &Folds,
+    pipeline: &mut Pipeline,
+    report: &mut Report,
+) -> Result<()> {
+    let &Training { ref settings, seed, progress, .. } = training;
+    let judge = judge(llm, &content.catalog, &settings.judge, seed);
+    let (assessor, memory, rewrites) =
+        training.learner(llm, judge.as_ref(), content).learn(&folds.timelines, 0.88)?;
+    let too_little = "there is no set to learn from: srlf needs a user or session with three events, and --max-llm-tokens enough for one set";
+    pipeline.assessor = Some(assessor.ok_or_else(|| Error::Settings(too_little.to_owned()))?);
+    pipeline.memory = memory;
+    report.rewrites = Some(rewrites);
+
+    let mut sampler = Sampler::new(content, CANDIDATES, seed);
+    let held_out = folds.last_events(REPORT);
+    let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
+        held_out.iter().take(MAX_REPORTED),
+        |example| {
+            let case = sampler.case(example);
+            let judged = |asker| -> Result<_> {
+                let brief = pipeline.briefing(case.signals, case.history, asker);
+                let preferences = pipeline.opinions(brief.brief(), &case.items, judge.as_ref())?;
+                Ok(outcome(
+                    &case,
+                    &preferences.into_iter().map(|preference| preference.max(1e-6).ln()).collect::<Vec<_>>(),
+                ))
+            };
+            Ok([by_popularity(&case), judged(Asker::Blind)?, judged(case.asker)?])
+        },
+    )?;
+    report.ranked_among = sampler.describe();
+    report.add_series(["popularity", "LLM judge", "+ reflection"], &rows);
+    report.repairs = judge.repairs();
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! Words and short phrases.
+
+use std::borrow::Cow;
+
+const FILLER: [&str; 16] =
+    ["a", "an", "and", "at", "by", "for", "from", "in", "is", "it", "of", "on", "s", "the", "to", "with"];
+
+/// The words of a text that can tell it from another, in lower case.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let lower = words.map(|word| {
+        if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { Cow::from(word) }
+    });
+    lower.filter(|word| !FILLER.contains(&word.as_ref()))
+}
+
+/// A column is often named for its list ("genres"), and a sentence speaks of one value.
+pub(crate) fn singular(field: &str) -> String {
+    let name = field.replace('_', " ").to_lowercase();
+    match name.strip_suffix('s') {
+        _ if name == "title" => "title word".to_owned(),
+        Some(stem) if !["s", "u", "i", "serie", "specie"].iter().any(|end| stem.ends_with(end)) => stem
+            .strip_suffix("ie")
+            .filter(|root| root.ends_with(['r', 't']))
+            .map_or(stem.to_owned(), |root| format!("{root}y")),
+        _ => name,
+    }
+}
+
+/// "a", "a and b", "a, b and c".
+pub(crate) fn listing(names: &[impl AsRef<str>]) -> String {
+    match Vec::from_iter(names.iter().map(AsRef::as_ref)).as_slice() {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        names => names.concat(),
+    }
+}

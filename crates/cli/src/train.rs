@@ -32,15 +32,7 @@ pub fn learn(
     models: &Models,
 ) -> Result<Model> {
     let settings = args.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
-    eprintln!(
-        "Read {} events in {} sessions, and {} items",
-        dataset.events(),
-        dataset.sessions.len(),
-        dataset.catalog.len()
-    );
-    for (reason, rows) in &dataset.dropped {
-        eprintln!("Left out {rows} rows with {reason}");
-    }
+    describe(&dataset);
     let catalog = &dataset.catalog;
     let titled = catalog.ids().any(|item| !catalog.item(item).title.is_empty());
     // `auto` would spend its budget on reading bare ids.
@@ -69,6 +61,23 @@ pub fn learn(
     models.bars.finish();
     (model.llm, model.encoder) = (llm_name, encoder_name);
     Ok(model)
+}
+
+/// Says how the files were understood, so that a wrong guess shows before minutes are spent on it.
+fn describe(dataset: &Dataset) {
+    let order = if dataset.sessions[0].times.is_empty() {
+        "row order, as there is no time column"
+    } else {
+        "time order"
+    };
+    eprintln!("Read {} events in {} sessions, in {order}", dataset.events(), dataset.sessions.len());
+    for (reason, rows) in &dataset.dropped {
+        eprintln!("Left out {rows} rows with {reason}");
+    }
+    let kinds = dataset.catalog.attributes().iter().map(|column| {
+        format!("; {} ({})", column.name, if column.is_numeric() { "numbers" } else { "labels" })
+    });
+    eprintln!("Read {} items{}", dataset.catalog.len(), kinds.collect::<String>());
 }
 
 fn read_settings(path: &Path) -> Result<Settings> {

@@ -74,7 +74,13 @@ impl DatasetBuilder {
 
     pub fn finish(self) -> Result<Dataset> {
         if self.log.items().next().is_none() {
-            return Err(Error::NoEvents { file: self.event_files.join(", ") });
+            let dropped = self
+                .log
+                .dropped
+                .iter()
+                .map(|(reason, rows)| format!("; {rows} rows have {reason}"))
+                .collect();
+            return Err(Error::NoEvents { file: self.event_files.join(", "), dropped });
         }
         self.check_ids()?;
         Ok(Dataset {

@@ -12,8 +12,8 @@ pub enum Error {
     #[error("{file}, line {line}: {problem}")]
     Row { file: String, line: u64, problem: String },
 
-    #[error("{file} holds no events")]
-    NoEvents { file: String },
+    #[error("{file} holds no events{dropped}")]
+    NoEvents { file: String, dropped: String },
 
     #[error("{file} and the event files before it do not have the same user, session and time columns")]
     MixedLayouts { file: String },

@@ -6,7 +6,8 @@ use crate::columns::{ITEM, OWN_ID, TITLE};
 use crate::{Attribute, Catalog, Item, ItemId, Result, Table, Values};
 
 /// What exports write for a missing number.
-const NO_NUMBER: [&str; 6] = ["na", "n/a", "nan", "null", "none", "\\n"];
+const NO_NUMBER: [&str; 11] =
+    ["na", "n/a", "nan", "null", "none", "\\n", "-", "inf", "#n/a", "#div/0!", "#value!"];
 
 #[derive(Default)]
 pub(crate) struct CatalogBuilder {
@@ -101,9 +102,20 @@ fn number(labels: &[String]) -> Option<Option<f64>> {
         [text] if NO_NUMBER.contains(&text.to_lowercase().as_str()) => Some(None),
         // A leading zero marks a code, such as a postcode.
         [text] if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) => None,
-        [text] => text.parse().ok().filter(|number: &f64| number.is_finite()).map(Some),
+        [text] => amount(text).map(Some),
         _ => None,
     }
+}
+
+/// A number, maybe as a price. Commas count as grouping only before a decimal point: `1,234` could be either.
+fn amount(text: &str) -> Option<f64> {
+    let text = text.trim_matches(['$', '€', '£', '¥', ' ']);
+    let grouped = text.split_once('.').is_some_and(|(whole, part)| {
+        !part.contains(',') && whole.split(',').skip(1).all(|group| group.len() == 3)
+    });
+    if grouped { text.replace(',', "").parse() } else { text.parse() }
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 /// Brand 17 is not close to brand 18.

@@ -37,13 +37,20 @@ impl Table {
 
     /// `name` stands for the source in messages.
     pub fn from_csv(name: &str, source: impl Read + 'static) -> Result<Self> {
-        let mut rows = csv::Reader::from_reader(Box::new(source) as Box<dyn Read>);
-        let header = rows
+        let mut rows =
+            csv::ReaderBuilder::new().flexible(true).from_reader(Box::new(source) as Box<dyn Read>);
+        let header: Vec<String> = rows
             .headers()
             .map_err(|e| explain(name, &e))?
             .iter()
             .map(|name| name.trim().to_owned())
             .collect();
+        if matches!(header.as_slice(), [only] if only.contains([';', '\t', '|'])) {
+            return Err(unreadable(
+                name,
+                "its columns are not separated by commas; save it as comma-separated CSV",
+            ));
+        }
         Ok(Self { name: name.to_owned(), header, rows, row: StringRecord::new() })
     }
 
@@ -56,8 +63,19 @@ impl Table {
     }
 
     pub(crate) fn next_row(&mut self) -> Result<Option<Row<'_>>> {
-        let more = self.rows.read_record(&mut self.row).map_err(|e| explain(&self.name, &e))?;
-        Ok(more.then_some(Row { table: self }))
+        while self.rows.read_record(&mut self.row).map_err(|e| explain(&self.name, &e))? {
+            let (fields, expected) = (self.row.len(), self.header.len());
+            if fields == expected {
+                return Ok(Some(Row { table: self }));
+            }
+            if !self.row.as_slice().trim().is_empty() {
+                let problem = format!(
+                    "{fields} fields where the header has {expected}; put quotes around text that holds a comma"
+                );
+                return Err(Row { table: self }.fault(problem));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -73,16 +91,9 @@ impl Row<'_> {
 }
 
 fn explain(file: &str, error: &csv::Error) -> Error {
-    let problem = match error.kind() {
-        ErrorKind::Utf8 { .. } => "the text is not UTF-8; save the file as CSV in UTF-8".to_owned(),
-        ErrorKind::UnequalLengths { expected_len, len, .. } => {
-            format!(
-                "{len} fields where the header has {expected_len}; put quotes around text that holds a comma"
-            )
-        }
-        _ => return unreadable(file, error),
-    };
-    Error::Row { file: file.to_owned(), line: error.position().map_or(1, csv::Position::line), problem }
+    let ErrorKind::Utf8 { pos, .. } = error.kind() else { return unreadable(file, error) };
+    let problem = "the text is not UTF-8; save the file as CSV in UTF-8".to_owned();
+    Error::Row { file: file.to_owned(), line: pos.as_ref().map_or(1, csv::Position::line), problem }
 }
 
 fn unreadable(file: &str, cause: impl Display) -> Error {

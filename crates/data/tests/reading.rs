@@ -28,7 +28,7 @@ fn without_times_rows_keep_their_order_and_ids_their_zeros() {
 
 #[test]
 fn a_file_as_a_spreadsheet_saves_it_reads_the_same() {
-    assert_eq!(read("\u{feff}Item ID , User ID\r\n a ,u\r\n\r\n\"b\",u\r\n,\r\n"), ["a b"]);
+    assert_eq!(read("\u{feff}Item ID , User ID\r\n a ,u\r\n\r\n  \r\n\"b\",u\r\n,\r\n"), ["a b"]);
 }
 
 #[test]
@@ -66,11 +66,23 @@ fn attributes_are_numbers_or_lists_of_labels() {
 }
 
 #[test]
+fn prices_are_numbers_unless_their_commas_are_ambiguous() {
+    let items = "item,price,unclear\na,\"$1,234.50\",\"1,234\"\nb,#N/A,5\n";
+    let catalog = Dataset::parse("user,item\nu,a\n", items).unwrap().catalog;
+    assert_eq!(
+        catalog.attributes().iter().map(|attribute| attribute.number(ItemId(0))).collect::<Vec<_>>(),
+        [Some(1234.5), None]
+    );
+}
+
+#[test]
 fn errors_name_the_place_and_the_remedy() {
     for (events, items, expected) in [
         ("user,thing\nu,a\n", NO_ITEMS, "events has no item column. Name one of its columns item_id or"),
         ("who,item\nu,a\n", NO_ITEMS, "no user or session column"),
         ("user,item\n", NO_ITEMS, "events holds no events"),
+        ("user,item\nu,\n", NO_ITEMS, "holds no events; 1 rows have no item"),
+        ("user;item\nu;a\n", NO_ITEMS, "not separated by commas"),
         ("", NO_ITEMS, "events holds no events"),
         ("user,item,date\nu,a,1\nu,b,01/02/2024\n", NO_ITEMS, "events, line 3: `01/02/2024` is not a time"),
         ("user,item\nu,a\n", "item,title\na,Me, Myself\n", "items, line 2: 3 fields where the header has 2"),

@@ -85,6 +85,9 @@ fn add_memory(
     report: &mut Report,
 ) -> Result<()> {
     let (Some(encoder), Some(ranker)) = (training.encoder, &pipeline.ranker) else { return Ok(()) };
+    if pipeline.memory.texts().next().is_none() {
+        return Ok(());
+    }
     pipeline.memory.embed(encoder, training.progress)?;
     let scored = |examples: &[Example<'_>], pipeline: &Pipeline| -> Vec<Choice> {
         let hinted = |case: Case| {

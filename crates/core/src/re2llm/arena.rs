@@ -1,9 +1,12 @@
 //! Where a hint is tried on a case.
 
+use std::cell::RefCell;
+
 use super::Hint;
 use crate::Result;
 use crate::cases::Case;
-use crate::judge::Judge;
+use crate::judge::{Judge, Marks};
+use crate::ranker::logit::Choice;
 
 pub(crate) trait Arena {
     /// The case's scores with the hint in force.
@@ -23,14 +26,19 @@ impl Arena for RuleArena {
 /// The judge ranks the case again with the hint in its prompt, as in the paper.
 pub(crate) struct JudgeArena<'a> {
     pub judge: &'a dyn Judge,
-    pub weights: &'a [f32],
+    pub weights: Vec<f32>,
+    /// Every list that was paid for, to fit the weights to again.
+    pub judged: RefCell<Vec<Choice>>,
 }
 
 impl JudgeArena<'_> {
     pub fn score(&self, case: &Case, hint: Option<&Hint>) -> Result<Vec<f32>> {
         let marks =
             self.judge.assess(Hint::brief(hint, &case.signals.content.catalog, case.history), &case.items)?;
-        Ok(marks.iter().map(|marks| marks.weigh(self.weights)).collect())
+        let choice = Marks::choice(&marks);
+        let scores = choice.scores(&self.weights);
+        self.judged.borrow_mut().push(choice);
+        Ok(scores)
     }
 }
 

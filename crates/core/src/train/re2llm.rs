@@ -35,8 +35,7 @@ pub(super) fn train(
     let share = Share::begin(llm, "Ranking without hints", 0.3, progress);
     within_budget(judge.prepare(&sampler.pool))?;
     let cases = examples.iter().take(settings.re2llm.sessions).map(|example| sampler.case(example));
-    let (cases, weights) = calibrate(cases, judge.as_ref(), settings.judge.style, &share)?;
-    let arena = JudgeArena { judge: judge.as_ref(), weights: &weights };
+    let (cases, mut arena) = calibrate(cases, judge.as_ref(), settings.judge.style, &share)?;
 
     let share = Share::begin(llm, "Reflecting on misses", 0.2, progress);
     let explorer = Explorer {
@@ -50,6 +49,9 @@ pub(super) fn train(
     report.reflections = Some(reflections);
     let paid = Metered(&arena, Share::begin(llm, "Training the hint policy", 0.8, progress));
     pipeline.hints = HintBase::learn(hints, &cases, &paid, &settings.policy, seed)?;
+
+    // The first weights saw few lists with a column shown, and the rewards paid for many more.
+    arena.weights = weights(settings.judge.style, &arena.judged.take());
 
     let held_out = folds.examples(REPORT);
     let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
@@ -67,17 +69,17 @@ pub(super) fn train(
     report.ranked_among = sampler.describe();
     report.add_series(["popularity", "LLM judge, no hint", "+ hints"], &rows);
     report.repairs = judge.repairs();
-    pipeline.judge_weights = Some(weights);
+    pipeline.judge_weights = Some(arena.weights);
     Ok(())
 }
 
 /// Judges cases without a hint, and fits the weights of the judge's marks to them.
-fn calibrate<'a>(
+fn calibrate<'a, 'j>(
     cases: impl Iterator<Item = Case<'a>>,
-    judge: &dyn Judge,
+    judge: &'j dyn Judge,
     style: JudgeStyle,
     share: &Share,
-) -> Result<(Vec<Case<'a>>, Vec<f32>)> {
+) -> Result<(Vec<Case<'a>>, JudgeArena<'j>)> {
     let mut with_columns = Vec::new();
     let judged = share.spend(cases.enumerate(), |(n, case)| {
         let assess = |column| -> Result<Choice> {
@@ -97,18 +99,18 @@ fn calibrate<'a>(
             "the token budget does not pay for one session; raise --max-llm-tokens".to_owned(),
         ));
     }
-    let weights = match style {
-        JudgeStyle::Likelihood => logit::fit(
-            &Vec::from_iter(judged.iter().map(|pair| &pair.1).chain(&with_columns)),
-            Marks::LEN,
-            1.0,
-        ),
+    let (mut cases, mut lists): (Vec<Case>, Vec<Choice>) = judged.into_iter().unzip();
+    lists.extend(with_columns);
+    let weights = weights(style, &lists);
+    cases.iter_mut().zip(&lists).for_each(|(case, list)| case.scores = list.scores(&weights));
+    Ok((cases, JudgeArena { judge, weights, judged: lists.into() }))
+}
+
+fn weights(style: JudgeStyle, lists: &[Choice]) -> Vec<f32> {
+    match style {
+        JudgeStyle::Likelihood => logit::fit(&Vec::from_iter(lists), Marks::LEN, 1.0),
         JudgeStyle::Listwise => Marks::only(1.0).0.to_vec(),
-    };
-    Ok((
-        judged.into_iter().map(|(case, choice)| Case { scores: choice.scores(&weights), ..case }).collect(),
-        weights,
-    ))
+    }
 }
 
 /// An arena that closes when its share of the budget is spent.

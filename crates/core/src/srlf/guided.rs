@@ -5,8 +5,8 @@ use reflectrec_llm::{Continuation, Llm, Prompt, Scoring};
 use rustc_hash::FxHashMap;
 
 use super::assess::Assessment;
-use super::learn::Drafts;
 use super::mismatch::{Kind, Mismatch};
+use super::revise::Drafts;
 use super::tastes::{Audiences, LIKES, favourites, leanings, name, profile, traits};
 use crate::Result;
 use crate::judge::title;

@@ -2,19 +2,18 @@
 
 use reflectrec_data::ItemId;
 use reflectrec_llm::{Llm, Progress};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::mismatch::{Mismatch, loss, threshold};
+use super::mismatch::{Mismatch, threshold};
+use super::revise::{Drafts, Revision};
 use super::tastes::Audiences;
 use super::trials::Trial;
-use super::{Assessor, Memory, Text, Timeline, Version, guided, open, own_profile};
+use super::{Assessor, Memory, Text, Timeline, guided, open, own_profile};
 use crate::budget::Share;
-use crate::judge::{Brief, Judge, Prompts};
-use crate::leaks::{mentions, names_item};
+use crate::judge::{Judge, Prompts};
 use crate::settings::ReflectionStyle;
 use crate::signals::{Content, FacetId};
-use crate::words::words;
 use crate::{Result, Settings, seeds};
 
 /// How far reflection got.
@@ -33,12 +32,6 @@ pub struct Rewrites {
     pub undone: usize,
     /// Drafts that looped or gave away something of a user.
     pub refused: usize,
-}
-
-/// New texts: the user's profile, and the descriptions of the items at some positions of the set.
-pub(super) struct Drafts {
-    pub profile: String,
-    pub descriptions: Vec<(usize, String)>,
 }
 
 pub(crate) struct Learner<'a> {
@@ -60,6 +53,8 @@ struct UserState {
     losses: Vec<f32>,
 }
 
+type Users = FxHashMap<usize, UserState>;
+
 impl Learner<'_> {
     /// Spends at most `part` of the tokens that are left. There is no assessor if that paid for no set.
     pub fn learn(&self, timelines: &[Timeline], part: f64) -> Result<(Option<Assessor>, Memory, Rewrites)> {
@@ -67,81 +62,81 @@ impl Learner<'_> {
         let events: Vec<ItemId> = timelines.iter().flat_map(Timeline::visible).copied().collect();
         let audiences = Audiences::new(timelines, catalog_len);
         let mut rng = seeds::stream(self.seed, "srlf sets");
-        let (mut assessor, mut memory, mut tally) =
-            (None, Memory::default(), Rewrites { users: timelines.len(), ..Rewrites::default() });
-        let mut users: FxHashMap<usize, UserState> = FxHashMap::default();
+        let (mut assessor, mut memory, mut users) = (None, Memory::default(), Users::default());
+        let mut tally = Rewrites { users: timelines.len(), ..Rewrites::default() };
         let reserve = (self.llm.tokens_left() as f64 * (1.0 - part)) as u64;
         let share = |label, parts: f64| {
-            Share::of(
-                self.llm,
-                label,
-                (self.llm.tokens_left().saturating_sub(reserve) as f64 / parts) as u64,
-                self.progress,
-            )
+            let tokens = self.llm.tokens_left().saturating_sub(reserve) as f64 / parts;
+            Share::of(self.llm, label, tokens as u64, self.progress)
         };
+        // A step's whole cost, in assessments. Checking rewrites adds to it.
+        let step_cost = if self.undo { 2.5 } else { 1.7 };
 
         for steps_left in (0..srlf.steps).rev() {
-            let trials = timelines.iter().enumerate();
-            let trials = trials.filter_map(|(owner, timeline)| {
+            let steps = (steps_left + 1) as f64;
+            let trials = timelines.iter().enumerate().filter_map(|(owner, timeline)| {
                 Trial::draw(owner, timeline, steps_left, srlf.negatives, catalog_len, &events, &mut rng)
             });
-            // Checking rewrites costs two more assessments of each set.
-            let parts = (steps_left + 1) as f64;
-            let marked = share("Assessing sets", parts * if self.undo { 2.5 } else { 1.7 }).spend(
-                trials,
-                |trial| {
-                    let profile = &mut users.entry(trial.owner).or_default().profile;
-                    if profile.versions.is_empty() {
-                        profile.initial = own_profile(self.content, trial.history);
-                    }
-                    Ok((
-                        Assessor::marks(
-                            self.judge,
-                            brief(&trial, profile.current(), &memory),
-                            &trial.items,
-                            srlf,
-                        )?,
-                        trial,
-                    ))
-                },
-            )?;
-            if marked.is_empty() {
-                continue;
-            }
-            let sets: Vec<_> =
-                marked.iter().map(|(marks, trial)| (marks.as_slice(), trial.truth.as_slice())).collect();
-            let assessor = assessor.insert(Assessor::fit(self.settings.judge.style, &sets));
-
-            let mut mismatches = Vec::new();
-            for (marks, trial) in marked {
-                let mismatch = Mismatch { subsets: assessor.read(&marks), trial };
-                let (losses, loss) = (
-                    &mut users.entry(mismatch.trial.owner).or_default().losses,
-                    mismatch.loss_per_preference(),
-                );
-                if srlf.reflect && loss > threshold(srlf, losses) {
-                    mismatches.push(mismatch);
-                }
-                losses.push(loss);
-            }
-            mismatches.sort_by(|a, b| b.loss().total_cmp(&a.loss()));
+            let assessed =
+                self.assess(trials, &mut users, &memory, &share("Assessing sets", steps * step_cost))?;
+            let Some((fitted, mismatches)) = assessed else { continue };
+            let assessor = &*assessor.insert(fitted);
+            let mismatches = self.worst_first(mismatches, &mut users);
             tally.mismatches += mismatches.len();
-            tally.reflected += share("Rewriting profiles and descriptions", parts)
-                .spend(&mismatches, |mismatch| {
+            let reflected =
+                share("Rewriting profiles and descriptions", steps).spend(&mismatches, |mismatch| {
                     let user = users.entry(mismatch.trial.owner).or_default();
                     let drafts = self.draft(mismatch, user, &memory, &audiences)?;
-                    self.revise(mismatch, drafts, assessor, &mut user.profile, &mut memory, &mut tally)
-                })?
-                .len();
+                    let revision = Revision { learner: self, assessor, mismatch, tally: &mut tally };
+                    revision.apply(drafts, &mut user.profile, &mut memory)
+                })?;
+            tally.reflected += reflected.len();
         }
 
         tally.assessed = users.values().filter(|user| !user.losses.is_empty()).count();
-        let rewritten = users.into_iter().filter(|(_, user)| !user.profile.versions.is_empty());
-        memory.profiles = rewritten
-            .filter_map(|(owner, user)| Some((timelines[owner].user?.to_owned(), user.profile)))
-            .collect();
+        for (owner, state) in users.into_iter().filter(|pair| !pair.1.profile.versions.is_empty()) {
+            memory.profiles.extend(timelines[owner].user.map(|user| (user.to_owned(), state.profile)));
+        }
         (tally.profiles, tally.descriptions) = (memory.profiles.len(), memory.descriptions.len());
         Ok((assessor, memory, tally))
+    }
+
+    /// Assesses as many sets as the share pays for, on a scale that is fitted to them.
+    fn assess<'t>(
+        &self,
+        trials: impl Iterator<Item = Trial<'t>>,
+        users: &mut Users,
+        memory: &Memory,
+        share: &Share,
+    ) -> Result<Option<(Assessor, Vec<Mismatch<'t>>)>> {
+        let marked = share.spend(trials, |trial| {
+            let profile = &mut users.entry(trial.owner).or_default().profile;
+            if profile.versions.is_empty() {
+                profile.initial = own_profile(self.content, trial.history);
+            }
+            let brief = trial.brief(profile.current(), memory);
+            Ok((Assessor::marks(self.judge, brief, &trial.items, &self.settings.srlf)?, trial))
+        })?;
+        if marked.is_empty() {
+            return Ok(None);
+        }
+        let sets: Vec<_> = marked.iter().map(|(marks, trial)| (&marks[..], &trial.truth[..])).collect();
+        let assessor = Assessor::fit(self.settings.judge.style, &sets);
+        let read = |(marks, trial): (Vec<_>, _)| Mismatch { subsets: assessor.read(&marks), trial };
+        let mismatches = marked.into_iter().map(read).collect();
+        Ok(Some((assessor, mismatches)))
+    }
+
+    /// Records each user's loss, and keeps the sets above the threshold.
+    fn worst_first<'t>(&self, mut mismatches: Vec<Mismatch<'t>>, users: &mut Users) -> Vec<Mismatch<'t>> {
+        mismatches.retain(|mismatch| {
+            let losses = &mut users.entry(mismatch.trial.owner).or_default().losses;
+            let (loss, threshold) = (mismatch.loss_per_preference(), threshold(&self.settings.srlf, losses));
+            losses.push(loss);
+            self.settings.srlf.reflect && loss > threshold
+        });
+        mismatches.sort_by(|a, b| b.loss().total_cmp(&a.loss()));
+        mismatches
     }
 
     fn draft(
@@ -151,123 +146,11 @@ impl Learner<'_> {
         memory: &Memory,
         audiences: &Audiences,
     ) -> Result<Drafts> {
-        let prompts = Prompts { catalog: &self.content.catalog, history: self.settings.judge.history };
-        match self.settings.reflection.style {
-            ReflectionStyle::Guided => {
-                guided::reflect(self.llm, self.content, audiences, mismatch, &mut user.likes)
-            }
-            ReflectionStyle::Open => open::reflect(
-                self.llm,
-                prompts,
-                mismatch,
-                user.profile.current(),
-                memory,
-                self.settings.srlf.max_words,
-            ),
+        let &Self { llm, content, settings, .. } = self;
+        if settings.reflection.style == ReflectionStyle::Guided {
+            return guided::reflect(llm, content, audiences, mismatch, &mut user.likes);
         }
-    }
-
-    /// Takes the drafts that are fit to keep: first the profile, then the descriptions together.
-    fn revise(
-        &self,
-        mismatch: &Mismatch,
-        drafts: Drafts,
-        assessor: &Assessor,
-        profile: &mut Text,
-        memory: &mut Memory,
-        tally: &mut Rewrites,
-    ) -> Result<()> {
-        let (trial, srlf, catalog) = (&mismatch.trial, &self.settings.srlf, &self.content.catalog);
-        let loss_with = |profile: &str, memory: &Memory| {
-            let check = || {
-                Ok(loss(
-                    &assessor.assess(self.judge, brief(trial, profile, memory), &trial.items, srlf)?,
-                    &trial.truth,
-                ))
-            };
-            self.undo.then(check).transpose() as Result<Option<f32>>
-        };
-        // Other users' rewrites may have changed this set's descriptions since it was assessed.
-        let mut known = Memory::default();
-        known.descriptions.extend(
-            trial.items.iter().filter_map(|item| Some((item.0, memory.descriptions.get(&item.0)?.clone()))),
-        );
-        let stale = !known.descriptions.is_empty();
-        let mut loss =
-            if stale { loss_with(profile.current(), &known)? } else { None }.unwrap_or(mismatch.loss());
-
-        match tidy(&drafts.profile, srlf.max_words) {
-            None => tally.refused += usize::from(!drafts.profile.is_empty()),
-            Some(text) if text == profile.current() => {}
-            Some(text) => match loss_with(&text, &known)? {
-                Some(after) if after >= loss => tally.undone += 1,
-                loss_after => {
-                    let cause = mismatch.account(mismatch.worst_of_each_kind()[0], catalog);
-                    profile.versions.push(Version { text, cause, loss, loss_after });
-                    loss = loss_after.unwrap_or(loss);
-                }
-            },
-        }
-
-        let mut changed = Vec::new();
-        for (position, draft) in drafts.descriptions {
-            let item = trial.items[position];
-            let private = |text: &str| {
-                trial.user.is_some_and(|user| mentions(text, user))
-                    || self.settings.reflection.style == ReflectionStyle::Open
-                        && trial.seen.iter().any(|&other| other != item && names_item(text, catalog, other))
-            };
-            match tidy(&draft, srlf.max_words).filter(|text| !private(text)) {
-                None => tally.refused += 1,
-                Some(text) if Some(text.as_str()) == known.description(item) => {}
-                Some(text) => {
-                    let version =
-                        Version { text, cause: mismatch.item_account(position), loss, loss_after: None };
-                    known.descriptions.entry(item.0).or_default().versions.push(version);
-                    changed.push(item.0);
-                }
-            }
-        }
-        let loss_after = if changed.is_empty() { None } else { loss_with(profile.current(), &known)? };
-        if loss_after.is_some_and(|after| after >= loss) {
-            tally.undone += changed.len();
-            return Ok(());
-        }
-        for (item, mut text) in known.descriptions.into_iter().filter(|pair| changed.contains(&pair.0)) {
-            text.versions.last_mut().expect("one was just added").loss_after = loss_after;
-            memory.descriptions.insert(item, text);
-        }
-        Ok(())
-    }
-}
-
-fn brief<'a>(trial: &Trial<'a>, profile: &'a str, memory: &'a Memory) -> Brief<'a> {
-    Brief { history: trial.history, profile, memory: Some(memory), ..Brief::default() }
-}
-
-/// One line of at most `max_words`, ending with a sentence where it can. `None` if it is empty or loops.
-fn tidy(draft: &str, max_words: usize) -> Option<String> {
-    let all: Vec<&str> =
-        draft.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
-    let mut kept = &all[..all.len().min(max_words)];
-    if let Some(end) =
-        kept.iter().rposition(|word| word.ends_with(['.', '!', '?'])).filter(|_| kept.len() < all.len())
-    {
-        kept = &kept[..=end];
-    }
-    let text = kept.join(" ");
-    let (said, mut runs) = (Vec::from_iter(words(&text)), FxHashSet::default());
-    (!said.is_empty() && said.windows(4).all(|run| runs.insert(run))).then(|| text.clone())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::tidy;
-
-    #[test]
-    fn a_text_is_bounded_and_does_not_loop() {
-        assert_eq!(tidy(" Likes jazz.\n- Also likes folk and blues.", 5).unwrap(), "Likes jazz.");
-        assert_eq!(tidy("one two three", 2).unwrap(), "one two");
-        assert_eq!([tidy("", 40), tidy(&"likes old jazz records, ".repeat(3), 40)], [None, None]);
+        let prompts = Prompts { catalog: &content.catalog, history: settings.judge.history };
+        open::reflect(llm, prompts, mismatch, user.profile.current(), memory, settings.srlf.max_words)
     }
 }

@@ -6,6 +6,7 @@ mod learn;
 mod memory;
 mod mismatch;
 mod open;
+mod revise;
 mod tastes;
 mod trials;
 

@@ -4,8 +4,8 @@ use reflectrec_llm::{Generation, Llm, Message, Prompt};
 
 use super::Memory;
 use super::assess::Assessment;
-use super::learn::Drafts;
 use super::mismatch::{Kind, Mismatch};
+use super::revise::Drafts;
 use crate::Result;
 use crate::judge::{Prompts, title};
 

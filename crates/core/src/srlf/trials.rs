@@ -3,6 +3,8 @@
 use rand::RngExt;
 use reflectrec_data::ItemId;
 
+use super::Memory;
+use crate::judge::Brief;
 use crate::seeds::Rng;
 
 const POSITIVES: usize = 2;
@@ -33,6 +35,10 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
+    pub fn brief<'b>(&'b self, profile: &'b str, memory: &'b Memory) -> Brief<'b> {
+        Brief { history: self.history, profile, memory: Some(memory), ..Brief::default() }
+    }
+
     /// The set that comes `steps_left` steps before the timeline's last. Half the negatives are drawn
     /// by popularity, from `events`, so that fame alone does not pass for taste.
     pub fn draw(

@@ -84,25 +84,11 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
         (settings.ranker.max_examples * PLAIN_WIDTH).div_ceil(layout(&content).len().max(PLAIN_WIDTH));
     let folds = Folds::new(&content, &sessions, max_examples, seed);
     let repeats = settings.ranker.repeats.unwrap_or_else(|| people_repeat(&sessions));
-    let mut pipeline = Pipeline::new(method, settings.clone(), seed, repeats);
-    let mut report = Report { ranked_among: "the whole catalogue".to_owned(), ..Report::default() };
-    match (method, training.llm) {
-        (Method::Auto, _) => auto::train(training, &content, &folds, &mut pipeline, &mut report)?,
-        (Method::Re2llm | Method::Srlf, Some(llm)) => {
-            progress.begin("Fitting the ranker that supplies candidates", 0, Unit::Count(""));
-            pipeline.ranker =
-                Some(base::fit(&content, &folds.examples(FITTED), repeats, settings.ranker.ridge, seed).0);
-            let train = if method == Method::Re2llm { re2llm::train } else { srlf::train };
-            train(training, llm, &content, &folds, &mut pipeline, &mut report)?;
-        }
-        _ => {
-            let held_out = folds.examples(REPORT);
-            let popular = report_popularity(&pipeline, &held_out, &mut report);
-            if method != Method::Popular {
-                report.add(method.name(), &fast_outcomes(&pipeline, &held_out), &popular, None);
-            }
-        }
-    }
+    let pipeline = Pipeline::new(method, settings.clone(), seed, repeats);
+    let report = Report { ranked_among: "the whole catalogue".to_owned(), ..Report::default() };
+    let mut run = Run { training, content: &content, folds: &folds, pipeline, report };
+    run.fit()?;
+    let Run { pipeline, mut report, .. } = run;
     report.usage = training.llm.map(Llm::usage).unwrap_or_default();
 
     drop(folds);
@@ -125,12 +111,46 @@ fn people_repeat(sessions: &[Session]) -> bool {
     repeats > 0 && repeats as f32 >= REPEAT_RATE * steps as f32
 }
 
-/// Every table starts with popularity, which some published gains do not beat.
-fn report_popularity(pipeline: &Pipeline, held_out: &[Example], report: &mut Report) -> Vec<Outcome> {
-    let popular = Pipeline::new(Method::Popular, Settings::default(), pipeline.seed, pipeline.repeats);
-    let outcomes = fast_outcomes(&popular, held_out);
-    report.add("popularity", &outcomes, &[], None);
-    outcomes
+/// One training: what its stages read, and what they fill in.
+struct Run<'a> {
+    training: &'a Training<'a>,
+    content: &'a Content,
+    folds: &'a Folds<'a>,
+    pipeline: Pipeline,
+    report: Report,
+}
+
+impl Run<'_> {
+    fn fit(&mut self) -> Result<()> {
+        let &Training { method, llm, ref settings, seed, progress, .. } = self.training;
+        match (method, llm) {
+            (Method::Auto, _) => auto::train(self),
+            (Method::Re2llm | Method::Srlf, Some(llm)) => {
+                progress.begin("Fitting the ranker that supplies candidates", 0, Unit::Count(""));
+                let (examples, repeats) = (self.folds.examples(FITTED), self.pipeline.repeats);
+                self.pipeline.ranker =
+                    Some(base::fit(self.content, &examples, repeats, settings.ranker.ridge, seed).0);
+                if method == Method::Re2llm { re2llm::train(self, llm) } else { srlf::train(self, llm) }
+            }
+            _ => {
+                let held_out = self.folds.examples(REPORT);
+                let popular = self.report_popularity(&held_out);
+                if method != Method::Popular {
+                    self.report.add(method.name(), &fast_outcomes(&self.pipeline, &held_out), &popular, None);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Every table starts with popularity, which some published gains do not beat.
+    fn report_popularity(&mut self, held_out: &[Example]) -> Vec<Outcome> {
+        let popular =
+            Pipeline::new(Method::Popular, Settings::default(), self.pipeline.seed, self.pipeline.repeats);
+        let outcomes = fast_outcomes(&popular, held_out);
+        self.report.add("popularity", &outcomes, &[], None);
+        outcomes
+    }
 }
 
 /// Held-out queries go through the very code that serves real ones.

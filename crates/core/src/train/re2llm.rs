@@ -3,31 +3,23 @@
 
 use reflectrec_llm::Llm;
 
-use super::folds::{FITTED, Folds, REPORT};
+use super::folds::{FITTED, REPORT};
 use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
-use super::{Report, Training};
+use super::{Run, Training};
 use crate::budget::Share;
 use crate::cases::Case;
 use crate::error::within_budget;
 use crate::judge::{Brief, Judge, Marks, judge};
-use crate::model::Pipeline;
 use crate::ranker::logit::{self, Choice};
 use crate::re2llm::{Arena, Explorer, Hint, HintBase, JudgeArena};
 use crate::settings::JudgeStyle;
-use crate::signals::Content;
 use crate::{Error, Result};
 
 /// One case in this many is also judged with a column shown, to learn that mark's weight.
 const COLUMN_EVERY: usize = 5;
 
-pub(super) fn train(
-    training: &Training,
-    llm: &Llm,
-    content: &Content,
-    folds: &Folds,
-    pipeline: &mut Pipeline,
-    report: &mut Report,
-) -> Result<()> {
+pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
+    let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
     let &Training { ref settings, seed, progress, .. } = training;
     let examples = folds.examples(FITTED);
     let judge = judge(llm, &content.catalog, &settings.judge, seed);

@@ -2,26 +2,19 @@
 
 use reflectrec_llm::Llm;
 
-use super::folds::{Folds, REPORT};
+use super::folds::REPORT;
 use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
-use super::{Report, Training};
+use super::{Run, Training};
 use crate::budget::Share;
 use crate::judge::judge;
-use crate::model::{Asker, Pipeline};
-use crate::signals::Content;
+use crate::model::Asker;
 use crate::{Error, Result};
 
 /// The paper ranks a target among nine others.
 const CANDIDATES: usize = 10;
 
-pub(super) fn train(
-    training: &Training,
-    llm: &Llm,
-    content: &Content,
-    folds: &Folds,
-    pipeline: &mut Pipeline,
-    report: &mut Report,
-) -> Result<()> {
+pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
+    let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
     let &Training { ref settings, seed, progress, .. } = training;
     let judge = judge(llm, &content.catalog, &settings.judge, seed);
     let (assessor, memory, rewrites) =

@@ -1,0 +1,53 @@
+//! Re2LLM on the base ranker's misses. The rules give the rewards, so the policy costs no tokens.
+
+use rayon::prelude::*;
+use reflectrec_llm::Unit;
+
+use super::{Run, earned_weights};
+use crate::Result;
+use crate::budget::Share;
+use crate::cases::Case;
+use crate::model::Pipeline;
+use crate::ranker::logit::Choice;
+use crate::re2llm::{Explorer, HintBase, RuleArena};
+
+const BUDGET_SHARE: f64 = 0.4;
+
+pub(super) fn learn(run: &mut Run, learn: &[Case], tune: &[Case]) -> Result<()> {
+    let (training, progress) = (run.training, run.training.progress);
+    let label = "Reflecting on misses";
+    let share = training.llm.map(|llm| Share::begin(llm, label, BUDGET_SHARE, progress));
+    if share.is_none() {
+        progress.begin(label, 0, Unit::Count(""));
+    }
+    let explorer = Explorer {
+        teacher: training.teacher(run.content),
+        arena: &RuleArena,
+        encoder: training.encoder,
+        capacity: training.settings.re2llm.hints,
+        funded: &|| share.as_ref().is_none_or(Share::lasts),
+    };
+    let (hints, reflections) = explorer.explore(learn)?;
+    run.report.reflections = Some(reflections);
+
+    progress.begin("Training the hint policy", 0, Unit::Count(""));
+    run.pipeline.hints = HintBase::learn(hints, learn, &RuleArena, &training.settings.policy, training.seed)?;
+    let choices: Vec<Choice> = tune.par_iter().map(|case| choice(&run.pipeline, case)).collect();
+    run.pipeline.hint_weight = earned_weights(&choices, 1).0[0].clamp(0.0, 1.0);
+    Ok(())
+}
+
+pub(super) fn apply(pipeline: &Pipeline, cases: &mut [Case]) {
+    cases
+        .par_iter_mut()
+        .for_each(|case| case.scores = choice(pipeline, case).scores(&[pipeline.hint_weight]));
+}
+
+/// The case's scores, with the lift of the policy's hint as the one feature.
+fn choice(pipeline: &Pipeline, case: &Case) -> Choice {
+    let features = match pipeline.hint(case.signals, case.history) {
+        Some(hint) => hint.lifts(case.signals, case.history, &case.items),
+        None => vec![0.0; case.items.len()],
+    };
+    Choice { features, offsets: case.scores.clone() }
+}

@@ -1,0 +1,69 @@
+//! Deep mode's stage: how much the judge knows that fast mode does not.
+
+use rand::distr::Distribution;
+use rand::distr::weighted::WeightedIndex;
+use reflectrec_data::ItemId;
+use reflectrec_llm::Llm;
+
+use super::super::folds::Example;
+use super::{Outcome, Run, earned_weights};
+use crate::budget::Share;
+use crate::cases::{Case, TOP, ndcg};
+use crate::judge::{Judge, Marks};
+use crate::model::{Ranking, Request};
+use crate::ranker::logit::softmax;
+use crate::{Result, seeds};
+
+const BUDGET_SHARE: f64 = 0.7;
+const MAX_CASES: usize = 600;
+
+/// Sets the judge's weights, and returns the share of them that it earned.
+///
+/// Rivals are drawn as fast mode believes, which cancels its scores: what the judge can still tell
+/// about the target is what it adds. Unlike a top ten, such a list always holds the target.
+pub(super) fn weigh(run: &mut Run, llm: &Llm, judge: &dyn Judge, tune: &[Case]) -> Result<f32> {
+    let mut rng = seeds::stream(run.training.seed, "rivals");
+    let share = Share::begin(llm, "Weighing the judge", BUDGET_SHARE, run.training.progress);
+    let choices = share.spend(tune.iter().take(MAX_CASES), |case| {
+        let beliefs = WeightedIndex::new(softmax(&case.scores)).expect("probabilities sum to 1");
+        let rows = [0].into_iter().chain(beliefs.sample_iter(&mut rng));
+        let items: Vec<ItemId> = rows.take(TOP).map(|n| case.items[n]).collect();
+        let briefing = run.pipeline.briefing(case.signals, case.history, case.asker);
+        Ok(Marks::choice(&judge.assess(briefing.brief(), &items)?))
+    })?;
+    let (weights, trust) = earned_weights(&choices, Marks::LEN);
+    run.pipeline.judge_weights = Some(weights);
+    Ok(trust)
+}
+
+pub(super) fn measure(
+    run: &mut Run,
+    llm: &Llm,
+    judge: &dyn Judge,
+    held_out: &[Example],
+    trust: f32,
+) -> Result<()> {
+    let share = Share::begin(llm, "Measuring the judge", 1.0, run.training.progress);
+    let pairs = share.spend(held_out, |example| {
+        let request = Request::open(example.history, example.asker, run.training.settings.judge.top);
+        let fast = run.pipeline.fast(example.signals, &request, false);
+        let before = outcome(example, &fast);
+        // Reranking cannot change the figures of a target that is not among the top, so those cost nothing.
+        if fast.place_of(example.target).is_none() {
+            return Ok((before, before));
+        }
+        Ok((outcome(example, &run.pipeline.deep(example.signals, &request, judge, false)?), before))
+    })?;
+    let (deep, fast): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+    run.report.add("+ LLM judge (deep)", &deep, &fast, Some(trust));
+    run.report.repairs = judge.repairs();
+    Ok(())
+}
+
+/// The log-loss is within the list, and 0 for a target outside it.
+fn outcome(example: &Example, ranking: &Ranking) -> Outcome {
+    let place = ranking.place_of(example.target);
+    let scores: Vec<f32> = ranking.items.iter().map(|item| item.score).collect();
+    let log_loss = place.map_or(0.0, |place| -softmax(&scores)[place].max(1e-30).ln());
+    Outcome { owner: example.owner, ndcg: place.map_or(0.0, ndcg), log_loss: Some(log_loss) }
+}

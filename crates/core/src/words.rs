@@ -5,13 +5,18 @@ use std::borrow::Cow;
 const FILLER: [&str; 16] =
     ["a", "an", "and", "at", "by", "for", "from", "in", "is", "it", "of", "on", "s", "the", "to", "with"];
 
-/// The words of a text that can tell it from another, in lower case.
+/// The words of a text that can tell it from another.
+pub(crate) fn spelled_words(text: &str) -> impl Iterator<Item = &str> {
+    let telling =
+        |word: &&str| !word.is_empty() && !FILLER.iter().any(|filler| filler.eq_ignore_ascii_case(word));
+    text.split(|c: char| !c.is_alphanumeric()).filter(telling)
+}
+
+/// The same in lower case.
 pub(crate) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let lower = words.map(|word| {
-        if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { Cow::from(word) }
-    });
-    lower.filter(|word| !FILLER.contains(&word.as_ref()))
+    spelled_words(text).map(|word| {
+        if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { word.into() }
+    })
 }
 
 /// A column is often named for its list ("genres"), and a sentence speaks of one value.

@@ -13,16 +13,17 @@ use rustc_hash::FxHashMap;
 
 use super::{Brief, Judge, Marks, Prompts, SubsetMarks, title};
 use crate::ranker::logit::sigmoid;
+use crate::words::spelled_words;
 use crate::{Result, seeds};
 
 const RATED_TOKENS: usize = 12;
 /// Enough for an item's facts and a short description.
 const RATED_TOKENS_WITH_FACTS: usize = 32;
 const STRANGERS_ITEMS: usize = 10;
+const KEYWORD_CUE: &str = " More titles with the keyword";
 
 /// Positions among the marks.
 const TITLE: usize = 0;
-const VALUE: usize = 3;
 const NEIGHBOURS: usize = 5;
 
 pub(super) struct Likelihood<'a> {
@@ -31,7 +32,7 @@ pub(super) struct Likelihood<'a> {
     /// A history of items drawn at random. It tells the model what kind of catalogue this is, and no taste.
     stranger: [ItemId; STRANGERS_ITEMS],
     /// Log-likelihoods after the stranger's history, with and without facts, so that the budget pays for each once.
-    priors: Mutex<FxHashMap<(ItemId, bool, Continuation), f32>>,
+    priors: Mutex<FxHashMap<(bool, Continuation), f32>>,
 }
 
 /// The parts of a candidate's line that are rated.
@@ -53,8 +54,8 @@ impl<'a> Likelihood<'a> {
         &self,
         brief: Brief,
         continuations: Vec<Continuation>,
+        max_tokens: usize,
     ) -> Result<Vec<reflectrec_llm::Likelihood>> {
-        let max_tokens = if brief.facts { RATED_TOKENS_WITH_FACTS } else { RATED_TOKENS };
         Ok(self.llm.score(&Scoring {
             prefix: Prompt::Plain(self.prompts.open_list(brief)),
             continuations,
@@ -75,26 +76,38 @@ impl<'a> Likelihood<'a> {
         }
     }
 
-    /// The priors of each line's title and then of its tail, if it has one.
-    fn priors(&self, items: &[ItemId], lines: &[Line], facts: bool) -> Result<Vec<f32>> {
-        let parts = items.iter().zip(lines).flat_map(|(&item, line)| {
-            [&line.title].into_iter().chain(&line.tail).map(move |part| (item, facts, part.clone()))
-        });
-        let keys: Vec<_> = parts.collect();
+    fn priors(
+        &self,
+        parts: impl Iterator<Item = Continuation>,
+        facts: bool,
+        max_tokens: usize,
+    ) -> Result<Vec<f32>> {
+        let keys: Vec<_> = parts.map(|part| (facts, part)).collect();
         let mut known = self.priors.lock().unwrap_or_else(PoisonError::into_inner);
         let new: Vec<_> = keys.iter().filter(|key| !known.contains_key(key)).cloned().collect();
-        let rated = self.rate(
-            Brief { history: &self.stranger, facts, ..Brief::default() },
-            new.iter().map(|key| key.2.clone()).collect(),
-        )?;
+        let stranger = Brief { history: &self.stranger, facts, ..Brief::default() };
+        let rated = self.rate(stranger, new.iter().map(|key| key.1.clone()).collect(), max_tokens)?;
         known.extend(new.into_iter().zip(rated.iter().map(|part| part.logprob)));
         Ok(keys.iter().map(|key| known[key]).collect())
+    }
+
+    /// The largest lift among the words of each title. A platform or a series shows in one word, which
+    /// the rest of a title drowns. First tokens are enough, and all come from one row of logits.
+    fn keyword_lifts(&self, brief: Brief, items: &[ItemId]) -> Result<Vec<f32>> {
+        let keyword = |word| Continuation { context: KEYWORD_CUE.to_owned(), text: format!(" {word}") };
+        let keywords = |item| spelled_words(title(self.prompts.catalog, item));
+        let all = || items.iter().flat_map(|&item| keywords(item)).map(keyword);
+        let (priors, rated) = (self.priors(all(), false, 1)?, self.rate(brief, all().collect(), 1)?);
+        let mut lifts = rated.iter().zip(priors).map(|(rated, prior)| rated.logprob - prior);
+        let largest =
+            |&item: &ItemId| lifts.by_ref().take(keywords(item).count()).reduce(f32::max).unwrap_or_default();
+        Ok(items.iter().map(largest).collect())
     }
 
     /// Each item's marks, and the log-likelihoods of `more`, all in one pass.
     ///
     /// The marks are the title's log-likelihood, which carries fame; its lift over the prior, which carries
-    /// taste; its length; the log-likelihood of the shown column; and the lift of the tail.
+    /// taste; its length; the shown column's log-likelihood, or the keywords' lift; and the lift of the tail.
     fn marks(
         &self,
         brief: Brief,
@@ -102,10 +115,12 @@ impl<'a> Likelihood<'a> {
         more: Vec<Continuation>,
     ) -> Result<(Vec<Marks>, Vec<f32>)> {
         let lines: Vec<Line> = items.iter().map(|&item| self.line(item, brief)).collect();
-        let mut priors = self.priors(items, &lines, brief.facts)?.into_iter();
+        let max_tokens = if brief.facts { RATED_TOKENS_WITH_FACTS } else { RATED_TOKENS };
+        let lifted = lines.iter().flat_map(|line| [&line.title].into_iter().chain(&line.tail));
+        let mut priors = self.priors(lifted.cloned(), brief.facts, max_tokens)?.into_iter();
         let parts =
             lines.iter().flat_map(|line| [&line.title].into_iter().chain(&line.value).chain(&line.tail));
-        let mut rated = self.rate(brief, parts.cloned().chain(more).collect())?.into_iter();
+        let mut rated = self.rate(brief, parts.cloned().chain(more).collect(), max_tokens)?.into_iter();
 
         let (mut marks, mut values) = (Vec::new(), Vec::new());
         for line in &lines {
@@ -118,15 +133,18 @@ impl<'a> Likelihood<'a> {
                 .map_or(0.0, |(tail, prior)| tail.logprob - prior);
             marks.push(Marks([title.logprob, title.logprob - prior, title.tokens as f32, 0.0, tail, 0.0]));
         }
-        marks.iter_mut().zip(standardized(values)).for_each(|(marks, value)| marks.0[VALUE] = value);
+        if brief.keywords {
+            values = self.keyword_lifts(brief, items)?;
+        }
+        marks.iter_mut().zip(standardized(values)).for_each(|(marks, value)| marks.0[Marks::VALUE] = value);
         Ok((marks, rated.map(|rated| rated.logprob).collect()))
     }
 }
 
 impl Judge for Likelihood<'_> {
     fn prepare(&self, items: &[ItemId]) -> Result<()> {
-        let lines: Vec<Line> = items.iter().map(|&item| self.line(item, Brief::default())).collect();
-        self.priors(items, &lines, false).map(drop)
+        let titles = items.iter().map(|&item| self.line(item, Brief::default()).title);
+        self.priors(titles, false, RATED_TOKENS).map(drop)
     }
 
     fn assess(&self, brief: Brief, candidates: &[ItemId]) -> Result<Vec<Marks>> {

@@ -41,7 +41,7 @@ impl Pipeline {
         }
         if self.method == Method::Auto {
             // `auto` weighs its judge on few cases, so all of them show the same column.
-            brief.column = (!catalog.attributes().is_empty()).then_some(0);
+            (brief.column, brief.keywords) = ((!catalog.attributes().is_empty()).then_some(0), false);
         }
         brief.memory = (asker != Asker::Blind).then_some(&self.memory);
         let stored = self.memory.profile(asker.user()).map(|profile| profile.current().to_owned());
@@ -50,9 +50,10 @@ impl Pipeline {
 
     /// The judge's score for each item: a preference under `srlf`, and otherwise a logit.
     pub fn opinions(&self, brief: Brief, items: &[ItemId], judge: &dyn Judge) -> Result<Vec<f32>> {
-        let Some(assessor) = &self.assessor else {
-            let weights = self.judge_weights.as_deref().unwrap_or_default();
-            return Ok(judge.assess(brief, items)?.iter().map(|marks| marks.weigh(weights)).collect());
+        let assessor = match (&self.assessor, &self.judge_weights) {
+            (Some(assessor), _) => assessor,
+            (None, Some(weights)) => return Ok(weights.scores(&judge.assess(brief, items)?, brief.focus())),
+            (None, None) => return Ok(vec![0.0; items.len()]),
         };
         // Which items are neighbours must owe nothing to the order given, nor to fast mode's.
         let mut order: Vec<usize> = (0..items.len()).collect();
@@ -88,7 +89,10 @@ impl Pipeline {
             self.fast(signals, &Request { k: judged.max(request.k), ..*request }, explain && !alone);
         let judged = judged.min(ranking.items.len());
         // A judge that earned no weight cannot change the answer, and is not asked.
-        if judged > 0 && (alone || self.judge_weights.iter().flatten().any(|&weight| weight != 0.0)) {
+        if judged > 0
+            && (alone
+                || self.judge_weights.iter().flat_map(|weights| &weights.marks).any(|&weight| weight != 0.0))
+        {
             let briefing = self.briefing(signals, request.history, request.asker);
             ranking.hint = briefing.hint;
             let top = &mut ranking.items[..judged];

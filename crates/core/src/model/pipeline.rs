@@ -5,6 +5,7 @@ use reflectrec_llm::dot;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use crate::judge::JudgeWeights;
 use crate::ranker::{NO_REASON, Ranker, baseline};
 use crate::re2llm::{Hint, HintBase};
 use crate::signals::{Evidence, Signals, layout, strongest};
@@ -28,7 +29,7 @@ pub(crate) struct Pipeline {
     /// Scales the lift of a hint's rule.
     pub hint_weight: f32,
     /// The weights of the judge's marks. `None` where training had no LLM.
-    pub judge_weights: Option<Vec<f32>>,
+    pub judge_weights: Option<JudgeWeights>,
     /// What `srlf` has in their place.
     pub assessor: Option<Assessor>,
     #[serde(skip)]

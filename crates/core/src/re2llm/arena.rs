@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use super::Hint;
 use crate::Result;
 use crate::cases::Case;
-use crate::judge::{Judge, Marks};
-use crate::ranker::logit::Choice;
+use crate::judge::{Judge, JudgeWeights, Judged};
 
 pub(crate) trait Arena {
     /// The case's scores with the hint in force.
@@ -26,18 +25,17 @@ impl Arena for RuleArena {
 /// The judge ranks the case again with the hint in its prompt, as in the paper.
 pub(crate) struct JudgeArena<'a> {
     pub judge: &'a dyn Judge,
-    pub weights: Vec<f32>,
+    pub weights: JudgeWeights,
     /// Every list that was paid for, to fit the weights to again.
-    pub judged: RefCell<Vec<Choice>>,
+    pub judged: RefCell<Vec<Judged>>,
 }
 
 impl JudgeArena<'_> {
     pub fn score(&self, case: &Case, hint: Option<&Hint>) -> Result<Vec<f32>> {
-        let marks =
-            self.judge.assess(Hint::brief(hint, &case.signals.content.catalog, case.history), &case.items)?;
-        let choice = Marks::choice(&marks);
-        let scores = choice.scores(&self.weights);
-        self.judged.borrow_mut().push(choice);
+        let brief = Hint::brief(hint, &case.signals.content.catalog, case.history);
+        let marks = self.judge.assess(brief, &case.items)?;
+        let scores = self.weights.scores(&marks, brief.focus());
+        self.judged.borrow_mut().push((marks, brief.focus()));
         Ok(scores)
     }
 }

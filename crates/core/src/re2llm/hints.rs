@@ -33,8 +33,10 @@ impl Hint {
 
     /// A judge cannot heed a hint about a column that it does not see, so the prompt then shows it.
     pub(crate) fn brief<'a>(hint: Option<&'a Self>, catalog: &Catalog, history: &'a [ItemId]) -> Brief<'a> {
-        let column = hint.and_then(|hint| catalog.attribute_named(hint.rule.as_ref()?.prefer.column()?));
-        Brief { history, hint: hint.map(|hint| hint.text.as_str()), column, ..Brief::default() }
+        let about = hint.and_then(|hint| hint.rule.as_ref()?.prefer.column());
+        let column = about.and_then(|name| catalog.attribute_named(name));
+        let hint = hint.map(|hint| hint.text.as_str());
+        Brief { history, hint, column, keywords: about == Some("title"), ..Brief::default() }
     }
 
     /// What the rule adds to each item's score.

@@ -88,7 +88,7 @@ impl Network {
 
 pub(super) struct Adam {
     rate: f32,
-    decay: f32,
+    pub decay: f32,
     steps: i32,
     moments: Vec<(f32, f32)>,
 }

@@ -17,6 +17,8 @@ const UPDATES_PER_ROUND: usize = 10;
 const REPLAYS: usize = 3;
 /// An old step that the policy now likes far more than when it was drawn must not rule an update.
 const MAX_RATIO: f32 = 5.0;
+/// The weight decay of a policy that has stopped learning from new rewards, times their number.
+const PRIOR_STEPS: f32 = 15.0;
 
 /// A session as the policy sees it.
 pub(super) struct State {
@@ -76,6 +78,11 @@ pub(super) fn train(
         }
         if buffer.is_empty() {
             break;
+        }
+        // With no new rewards to come, replay would learn the noise of the few by heart.
+        if !funded {
+            let decay = settings.weight_decay.max(PRIOR_STEPS / buffer.len() as f32);
+            learner.optimisers.iter_mut().for_each(|optimiser| optimiser.decay = decay);
         }
         // Rewards in units of their own spread, so that one β suits every metric.
         let scale = (buffer.iter().map(|step| step.reward.powi(2)).sum::<f32>() / buffer.len() as f32)

@@ -9,14 +9,13 @@ use super::{Run, Training};
 use crate::budget::Share;
 use crate::cases::Case;
 use crate::error::within_budget;
-use crate::judge::{Brief, Judge, Marks, judge};
-use crate::ranker::logit::{self, Choice};
+use crate::judge::{Brief, Judge, JudgeWeights, Judged, judge};
 use crate::re2llm::{Arena, Explorer, Hint, HintBase, JudgeArena};
 use crate::settings::JudgeStyle;
 use crate::{Error, Result};
 
-/// One case in this many is also judged with a column shown, to learn that mark's weight.
-const COLUMN_EVERY: usize = 5;
+/// One case in this many is also judged with a focus, to learn that mark's weight.
+const FOCUS_EVERY: usize = 5;
 
 pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
@@ -42,8 +41,9 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let paid = Metered(&arena, Share::begin(llm, "Training the hint policy", 0.8, progress));
     pipeline.hints = HintBase::learn(hints, &cases, &paid, &settings.policy, seed)?;
 
-    // The first weights saw few lists with a column shown, and the rewards paid for many more.
-    arena.weights = weights(settings.judge.style, &arena.judged.take());
+    // The first weights saw few lists with a focus, and the rewards paid for many more.
+    arena.weights =
+        JudgeWeights::fit(settings.judge.style, &arena.judged.take(), content.catalog.attributes().len() + 1);
 
     let held_out = folds.examples(REPORT);
     let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
@@ -72,37 +72,28 @@ fn calibrate<'a, 'j>(
     style: JudgeStyle,
     share: &Share,
 ) -> Result<(Vec<Case<'a>>, JudgeArena<'j>)> {
-    let mut with_columns = Vec::new();
+    let mut focused = Vec::new();
     let judged = share.spend(cases.enumerate(), |(n, case)| {
-        let assess = |column| -> Result<Choice> {
-            Ok(Marks::choice(
-                &judge.assess(Brief { history: case.history, column, ..Brief::default() }, &case.items)?,
-            ))
-        };
-        let columns = case.signals.content.catalog.attributes().len();
-        if style == JudgeStyle::Likelihood && columns > 0 && n % COLUMN_EVERY == COLUMN_EVERY - 1 {
-            with_columns.push(assess(Some(n / COLUMN_EVERY % columns))?);
+        let assess =
+            |brief: Brief| -> Result<Judged> { Ok((judge.assess(brief, &case.items)?, brief.focus())) };
+        let plain = Brief { history: case.history, ..Brief::default() };
+        if style == JudgeStyle::Likelihood && n % FOCUS_EVERY == FOCUS_EVERY - 1 {
+            let column = (n / FOCUS_EVERY).checked_rem(case.signals.content.catalog.attributes().len());
+            focused.push(assess(Brief { column, keywords: column.is_none(), ..plain })?);
         }
-        let choice = assess(None)?;
-        Ok((case, choice))
+        let list = assess(plain)?;
+        Ok((case, list))
     })?;
     if judged.is_empty() {
         return Err(Error::Settings(
             "the token budget does not pay for one session; raise --max-llm-tokens".to_owned(),
         ));
     }
-    let (mut cases, mut lists): (Vec<Case>, Vec<Choice>) = judged.into_iter().unzip();
-    lists.extend(with_columns);
-    let weights = weights(style, &lists);
-    cases.iter_mut().zip(&lists).for_each(|(case, list)| case.scores = list.scores(&weights));
+    let (mut cases, mut lists): (Vec<Case>, Vec<Judged>) = judged.into_iter().unzip();
+    lists.extend(focused);
+    let weights = JudgeWeights::fit(style, &lists, 0);
+    cases.iter_mut().zip(&lists).for_each(|(case, list)| case.scores = weights.scores(&list.0, None));
     Ok((cases, JudgeArena { judge, weights, judged: lists.into() }))
-}
-
-fn weights(style: JudgeStyle, lists: &[Choice]) -> Vec<f32> {
-    match style {
-        JudgeStyle::Likelihood => logit::fit(&Vec::from_iter(lists), Marks::LEN, 1.0),
-        JudgeStyle::Listwise => Marks::only(1.0).0.to_vec(),
-    }
 }
 
 /// An arena that closes when its share of the budget is spent.

@@ -12,7 +12,7 @@ use crate::signals::Content;
 
 /// Negatives come from a pool of this many lists' worth, so that few priors are paid for.
 const POOL_LISTS: usize = 12;
-pub(super) const MAX_REPORTED: usize = 200;
+pub(super) const MAX_REPORTED: usize = 100;
 
 pub(super) struct Sampler {
     pub pool: Vec<ItemId>,

@@ -9,7 +9,7 @@ use super::super::folds::Example;
 use super::{Outcome, Run, earned_weights};
 use crate::budget::Share;
 use crate::cases::{Case, TOP, ndcg};
-use crate::judge::{Judge, Marks};
+use crate::judge::{Judge, JudgeWeights, Marks};
 use crate::model::{Ranking, Request};
 use crate::ranker::logit::softmax;
 use crate::{Result, seeds};
@@ -32,7 +32,7 @@ pub(super) fn weigh(run: &mut Run, llm: &Llm, judge: &dyn Judge, tune: &[Case]) 
         Ok(Marks::choice(&judge.assess(briefing.brief(), &items)?))
     })?;
     let (weights, trust) = earned_weights(&choices, Marks::LEN);
-    run.pipeline.judge_weights = Some(weights);
+    run.pipeline.judge_weights = Some(JudgeWeights { marks: weights, focuses: Vec::new() });
     Ok(trust)
 }
 

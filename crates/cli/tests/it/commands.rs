@@ -53,7 +53,10 @@ fn the_documented_settings_are_the_defaults() {
 #[test]
 fn a_model_folder_of_format_1_gives_the_answers_that_it_gave() {
     let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
-    let run = |line: &str| String::from_utf8(Shop::new().command(line).current_dir(&stored).output().unwrap().stdout).unwrap();
-    let printed = run("recommend model --user u1 -k 5") + &run("lessons model") + &run("lessons model --user u1");
+    let run = |line: &str| {
+        String::from_utf8(Shop::new().command(line).current_dir(&stored).output().unwrap().stdout).unwrap()
+    };
+    let printed =
+        run("recommend model --user u1 -k 5") + &run("lessons model") + &run("lessons model --user u1");
     assert_eq!(printed, std::fs::read_to_string(stored.join("printed.txt")).unwrap());
 }

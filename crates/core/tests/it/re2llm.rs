@@ -173,12 +173,19 @@ fn under_auto_a_free_text_hint_must_hold_on_other_sessions() {
 #[test]
 fn guided_reflection_turns_a_likelihood_judge_to_the_column_that_matters() {
     // Titles say nothing, and each user keeps to a colour that only the column shows.
-    let name = |n: usize| [n / 26, n % 26].map(|letter| char::from(b'a' + letter as u8)).iter().collect::<String>();
+    let name =
+        |n: usize| [n / 26, n % 26].map(|letter| char::from(b'a' + letter as u8)).iter().collect::<String>();
     let items: String = (0..300).map(|n| format!("{n},x{},{}\n", name(n), COLOURS[n % 6])).collect();
-    let events: String = (0..600).map(|n| format!("{},{}\n", n / 4, n / 4 % 6 + 6 * (n * n % 47 + n % 4))).collect();
-    let dataset = Dataset::parse(&format!("user,item\n{events}"), &format!("item,title,colour\n{items}")).unwrap();
+    let events: String =
+        (0..600).map(|n| format!("{},{}\n", n / 4, n / 4 % 6 + 6 * (n * n % 47 + n % 4))).collect();
+    let dataset =
+        Dataset::parse(&format!("user,item\n{events}"), &format!("item,title,colour\n{items}")).unwrap();
     let model = fit(dataset, Method::Re2llm, Some(&scripted(400_000, |_| String::new())));
-    assert!(model.hints().iter().any(|hint| hint.text.contains("colour") && hint.mean_reward > 0.5), "{:?}", model.hints());
+    assert!(
+        model.hints().iter().any(|hint| hint.text.contains("colour") && hint.mean_reward > 0.5),
+        "{:?}",
+        model.hints()
+    );
     let gain = model.report().stages[2].gain.unwrap();
     assert!(gain.mean > gain.margin, "{:?}", model.report());
 }

@@ -1,10 +1,10 @@
 """Time the embedded engine against PyTorch f32, and compare their scores.
 
     cargo build --release --example ask
-    python benches/engine.py [MODEL]
+    python benches/engine.py [ITEMS.csv [MODEL]]
 
-Needs torch and transformers. Both sides read the same tokens and take turns, so a slow moment of the
-machine falls on both.
+Prompts are made of the file's titles, or of the demo's. Needs torch and transformers. Both sides read the
+same tokens and take turns, so a slow moment of the machine falls on both.
 """
 
 import csv
@@ -21,7 +21,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 ROOT = Path(__file__).parent.parent
-NAME = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-360M-Instruct"
+ITEMS = sys.argv[1] if len(sys.argv) > 1 else ROOT / "crates/cli/src/demo/films.csv"
+NAME = sys.argv[2] if len(sys.argv) > 2 else "HuggingFaceTB/SmolLM2-360M-Instruct"
 ROUNDS = 5
 
 
@@ -56,7 +57,7 @@ class Peer:
 
 
 def main() -> None:
-    with open(ROOT / "crates/cli/src/demo/films.csv", encoding="utf-8") as file:
+    with open(ITEMS, encoding="utf-8") as file:
         titles = [row["title"] for row in csv.DictReader(file)]
     draw, ours, peer = random.Random(0), Ours(), Peer()
 

@@ -48,7 +48,7 @@ impl Method {
     pub fn default_budget(self) -> u64 {
         match self {
             Self::Re2llm => 300_000,
-            Self::Srlf => 100_000,
+            Self::Srlf => 160_000,
             _ => 80_000,
         }
     }

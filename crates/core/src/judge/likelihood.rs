@@ -91,17 +91,29 @@ impl<'a> Likelihood<'a> {
         Ok(keys.iter().map(|key| known[key]).collect())
     }
 
-    /// The largest lift among the words of each title. A platform or a series shows in one word, which
-    /// the rest of a title drowns. First tokens are enough, and all come from one row of logits.
-    fn keyword_lifts(&self, brief: Brief, items: &[ItemId]) -> Result<Vec<f32>> {
+    /// The lift of each word of each text, as a keyword of the history. A platform or a genre shows in one
+    /// word, which the rest of a line drowns. First tokens are enough, and all come from one row of logits.
+    fn keyword_lifts(&self, brief: Brief, texts: &[String]) -> Result<Vec<Vec<f32>>> {
         let keyword = |word| Continuation { context: KEYWORD_CUE.to_owned(), text: format!(" {word}") };
-        let keywords = |item| spelled_words(title(self.prompts.catalog, item));
-        let all = || items.iter().flat_map(|&item| keywords(item)).map(keyword);
-        let (priors, rated) = (self.priors(all(), false, 1)?, self.rate(brief, all().collect(), 1)?);
+        let all = || texts.iter().flat_map(|text| spelled_words(text)).map(keyword);
+        let (priors, rated) = (self.priors(all(), brief.facts, 1)?, self.rate(brief, all().collect(), 1)?);
         let mut lifts = rated.iter().zip(priors).map(|(rated, prior)| rated.logprob - prior);
-        let largest =
-            |&item: &ItemId| lifts.by_ref().take(keywords(item).count()).reduce(f32::max).unwrap_or_default();
-        Ok(items.iter().map(largest).collect())
+        Ok(texts.iter().map(|text| lifts.by_ref().take(spelled_words(text).count()).collect()).collect())
+    }
+
+    /// A hint about words looks for the one that stands out. Facts all count, so they are averaged.
+    fn keyword_marks(&self, brief: Brief, items: &[ItemId]) -> Result<Option<Vec<f32>>> {
+        let mark: fn(Vec<f32>) -> f32 = match brief {
+            Brief { keywords: true, .. } => |lifts| lifts.into_iter().reduce(f32::max).unwrap_or_default(),
+            Brief { facts: true, .. } => |lifts| lifts.iter().sum::<f32>() / lifts.len().max(1) as f32,
+            _ => return Ok(None),
+        };
+        let text = |&item: &ItemId| {
+            let facts = if brief.facts { self.prompts.facts(item) } else { String::new() };
+            format!("{}{facts}", title(self.prompts.catalog, item))
+        };
+        let lifts = self.keyword_lifts(brief, &Vec::from_iter(items.iter().map(text)))?;
+        Ok(Some(lifts.into_iter().map(mark).collect()))
     }
 
     /// Each item's marks, and the log-likelihoods of `more`, all in one pass.
@@ -118,6 +130,8 @@ impl<'a> Likelihood<'a> {
         let max_tokens = if brief.facts { RATED_TOKENS_WITH_FACTS } else { RATED_TOKENS };
         let lifted = lines.iter().flat_map(|line| [&line.title].into_iter().chain(&line.tail));
         let mut priors = self.priors(lifted.cloned(), brief.facts, max_tokens)?.into_iter();
+        // Here, each call finds its prefix still in the engine from the call before.
+        let keywords = self.keyword_marks(brief, items)?;
         let parts =
             lines.iter().flat_map(|line| [&line.title].into_iter().chain(&line.value).chain(&line.tail));
         let mut rated = self.rate(brief, parts.cloned().chain(more).collect(), max_tokens)?.into_iter();
@@ -133,10 +147,8 @@ impl<'a> Likelihood<'a> {
                 .map_or(0.0, |(tail, prior)| tail.logprob - prior);
             marks.push(Marks([title.logprob, title.logprob - prior, title.tokens as f32, 0.0, tail, 0.0]));
         }
-        if brief.keywords {
-            values = self.keyword_lifts(brief, items)?;
-        }
-        marks.iter_mut().zip(standardized(values)).for_each(|(marks, value)| marks.0[Marks::VALUE] = value);
+        let values = standardized(keywords.unwrap_or(values));
+        marks.iter_mut().zip(values).for_each(|(marks, value)| marks.0[Marks::VALUE] = value);
         Ok((marks, rated.map(|rated| rated.logprob).collect()))
     }
 }

@@ -30,6 +30,9 @@ pub enum Command {
     Recommend(RecommendArgs),
     /// Show what a model learned from its misses
     Lessons(LessonsArgs),
+    /// Fold new events and items into a model, and measure its hints on them
+    #[command(after_help = "Example:\n  reflectrec update model today.csv --items new-items.csv")]
+    Update(UpdateArgs),
 }
 
 /// What `demo` and `train` share.
@@ -43,7 +46,7 @@ pub struct LearningArgs {
     #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
     pub encoder: String,
 
-    /// The most tokens that the LLM may read and write [default: 80000; 300000 for re2llm, 100000 for srlf]
+    /// The most tokens that the LLM may read and write [default: 200000; 300000 for re2llm, 160000 for srlf]
     #[arg(long, value_name = "N")]
     pub max_llm_tokens: Option<u64>,
 
@@ -138,4 +141,25 @@ pub struct LessonsArgs {
     /// Print the lessons as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct UpdateArgs {
+    /// A folder written by `train`
+    pub model: PathBuf,
+
+    /// New events, with the columns that the model was trained on
+    pub events: Vec<PathBuf>,
+
+    /// New or changed items (may be repeated)
+    #[arg(long, value_name = "FILE")]
+    pub items: Vec<PathBuf>,
+
+    /// The language model, or `none` [default: the one that the model was trained with]
+    #[arg(long)]
+    pub llm: Option<String>,
+
+    /// The most tokens that the LLM may read and write [default: as for `train`]
+    #[arg(long, value_name = "N")]
+    pub max_llm_tokens: Option<u64>,
 }

@@ -102,13 +102,17 @@ pub fn print_hints(model: &Model, out: &mut impl Write) -> Result<()> {
             "this method has none"
         };
         writeln!(out, "No hints: {why}.")?;
-        return Ok(());
+    } else {
+        writeln!(out, "Hints, with how many rewards each collected and their mean:")?;
     }
-    writeln!(out, "Hints, with how many rewards each collected and their mean:")?;
     for (n, hint) in (1..).zip(model.hints()) {
-        writeln!(out, "{n:>4}. {}  [{}, {:+.3}]", hint.text, hint.rewards, hint.mean_reward)?;
+        let whose = if hint.written { "  (yours)" } else { "" };
+        writeln!(out, "{n:>4}. {}  [{}, {:+.3}]{whose}", hint.text, hint.rewards, hint.mean_reward)?;
     }
-    if model.method() == Method::Auto && model.hint_weight() == 0.0 {
+    for verdict in model.report().reflections.iter().flat_map(|tally| &tally.verdicts) {
+        writeln!(out, "\"{}\" is {}.", verdict.text, verdict.why)?;
+    }
+    if model.method() == Method::Auto && model.hint_weight() == 0.0 && !model.hints().is_empty() {
         writeln!(out, "Held-out sessions gave these hints no weight, so fast mode does not apply them.")?;
     }
     Ok(())

@@ -8,6 +8,7 @@ mod models;
 mod recommend;
 mod summary;
 mod train;
+mod update;
 
 use std::io::{BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args, &models, &mut out),
         Command::Train(args) => train::run(args, &models, &mut out),
         Command::Recommend(args) => recommend::run(args, &models, &mut out),
+        Command::Update(args) => update::run(&args, &models, &mut out),
         Command::Lessons(args) => lessons::run(&args, &mut out),
     };
     models.bars.finish();

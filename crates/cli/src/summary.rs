@@ -2,9 +2,22 @@
 
 use std::io::{Result, Write};
 
-use reflectrec_core::{Estimate, Repairs, Report};
+use reflectrec_core::{Estimate, Intake, Repairs, Report, Study};
 
 pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
+    if let Some(Intake { events, known_events, items }) = &report.intake {
+        writeln!(
+            out,
+            "Added {events} events and {items} items. The model already had {known_events} of the events given."
+        )?;
+    }
+    if let Some(Study { fields, linked, rated }) = &report.study {
+        let fields = if fields.is_empty() { "no facets".to_owned() } else { fields.join(", ") };
+        writeln!(
+            out,
+            "The LLM read {fields} out of titles, linked {linked} items with keywords and rated {rated} for fame."
+        )?;
+    }
     if let Some(tally) = &report.reflections {
         writeln!(
             out,
@@ -50,6 +63,9 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
     }
     if let Some(repairs) = report.repairs {
         writeln!(out, "{}", repairs_line(repairs))?;
+    }
+    if report.stages.is_empty() && report.intake.is_some() {
+        return Ok(());
     }
     if report.stages.is_empty() {
         return writeln!(out, "No held-out session was measured: the log or the budget is too small.");

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use reflectrec_core::{Method, Model, Settings, Training, train};
+use reflectrec_core::{HintFile, Method, Model, Settings, Training, train};
 use reflectrec_data::Dataset;
 
 use crate::args::{LearningArgs, TrainArgs};
@@ -11,16 +11,21 @@ use crate::{lessons, summary};
 
 pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     Model::check_destination(&args.out)?;
+    let hints = HintFile::read(&args.out)?;
     let dataset = Dataset::read(&args.events, &args.items)?;
-    let model = learn(dataset, args.method, &args.learning, args.method.default_budget(), models)?;
-    model.save(&args.out)?;
-    if !args.method.is_baseline() && args.method != Method::Srlf {
-        lessons::print_hints(&model, out)?;
+    let model = learn(dataset, args.method, &args.learning, hints, args.method.default_budget(), models)?;
+    save(&model, &args.out, out)
+}
+
+pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
+    model.save(folder)?;
+    if !model.method().is_baseline() && model.method() != Method::Srlf {
+        lessons::print_hints(model, out)?;
         writeln!(out)?;
     }
     summary::print(model.report(), out)?;
     out.flush()?;
-    eprintln!("Saved the model in {}", args.out.display());
+    eprintln!("Saved the model in {}", folder.display());
     Ok(())
 }
 
@@ -28,6 +33,7 @@ pub fn learn(
     dataset: Dataset,
     method: Method,
     args: &LearningArgs,
+    hints: HintFile,
     default_budget: u64,
     models: &Models,
 ) -> Result<Model> {
@@ -55,6 +61,7 @@ pub fn learn(
         seed: args.seed,
         llm: llm.as_ref(),
         encoder: encoder.as_ref(),
+        hints,
         progress: models.bars.as_ref(),
     };
     let mut model = train(dataset, &training)?;
@@ -71,13 +78,17 @@ fn describe(dataset: &Dataset) {
         "time order"
     };
     eprintln!("Read {} events in {} sessions, in {order}", dataset.events(), dataset.sessions.len());
-    for (reason, rows) in &dataset.dropped {
-        eprintln!("Left out {rows} rows with {reason}");
-    }
+    print_dropped(dataset);
     let kinds = dataset.catalog.attributes().iter().map(|column| {
         format!("; {} ({})", column.name, if column.is_numeric() { "numbers" } else { "labels" })
     });
     eprintln!("Read {} items{}", dataset.catalog.len(), kinds.collect::<String>());
+}
+
+pub fn print_dropped(dataset: &Dataset) {
+    for (reason, rows) in &dataset.dropped {
+        eprintln!("Left out {rows} rows with {reason}");
+    }
 }
 
 fn read_settings(path: &Path) -> Result<Settings> {

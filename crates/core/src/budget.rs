@@ -19,6 +19,11 @@ impl<'a> Share<'a> {
         Self::of(llm, label, (llm.tokens_left() as f64 * part) as u64, progress)
     }
 
+    /// `part` is of the whole budget.
+    pub fn of_all(llm: &'a Llm, label: &str, part: f64, progress: &'a dyn Progress) -> Self {
+        Self::of(llm, label, portion(llm, part), progress)
+    }
+
     pub fn of(llm: &'a Llm, label: &str, tokens: u64, progress: &'a dyn Progress) -> Self {
         progress.begin(label, tokens, Unit::Count("tokens"));
         Self { llm, start: llm.usage().tokens, tokens, progress }
@@ -48,4 +53,9 @@ impl<'a> Share<'a> {
     pub fn check(&self) -> Result<()> {
         if self.lasts() { Ok(()) } else { Err(reflectrec_llm::Error::Budget { limit: self.tokens }.into()) }
     }
+}
+
+/// A part of the whole budget, as far as it is left.
+pub(crate) fn portion(llm: &Llm, part: f64) -> u64 {
+    llm.tokens_left().min(((llm.tokens_left() + llm.usage().tokens) as f64 * part) as u64)
 }

@@ -8,6 +8,9 @@ pub enum Error {
     #[error(transparent)]
     Llm(#[from] reflectrec_llm::Error),
 
+    #[error(transparent)]
+    Data(#[from] reflectrec_data::Error),
+
     #[error("{0}")]
     Settings(String),
 

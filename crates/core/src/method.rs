@@ -16,11 +16,22 @@ pub enum Method {
     Popular,
     LeastPopular,
     Sknn,
+    Ease,
+    Sasrec,
 }
 
 impl Method {
-    pub const ALL: [Self; 7] =
-        [Self::Auto, Self::Re2llm, Self::Srlf, Self::Random, Self::Popular, Self::LeastPopular, Self::Sknn];
+    pub const ALL: [Self; 9] = [
+        Self::Auto,
+        Self::Re2llm,
+        Self::Srlf,
+        Self::Random,
+        Self::Popular,
+        Self::LeastPopular,
+        Self::Sknn,
+        Self::Ease,
+        Self::Sasrec,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -31,6 +42,8 @@ impl Method {
             Self::Popular => "popular",
             Self::LeastPopular => "least-popular",
             Self::Sknn => "sknn",
+            Self::Ease => "ease",
+            Self::Sasrec => "sasrec",
         }
     }
 
@@ -49,7 +62,7 @@ impl Method {
         match self {
             Self::Re2llm => 300_000,
             Self::Srlf => 160_000,
-            _ => 80_000,
+            _ => 200_000,
         }
     }
 }

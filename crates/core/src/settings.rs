@@ -8,6 +8,9 @@ use crate::{Error, Result};
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub ranker: RankerSettings,
+    pub sasrec: SasrecSettings,
+    pub ease: EaseSettings,
+    pub knowledge: KnowledgeSettings,
     pub judge: JudgeSettings,
     pub reflection: ReflectionSettings,
     pub re2llm: Re2llmSettings,
@@ -20,13 +23,83 @@ pub struct Settings {
 pub struct RankerSettings {
     pub max_examples: usize,
     pub ridge: f32,
+    /// Whether a large log gets SASRec as a signal.
+    pub sasrec: bool,
+    /// Whether a network may correct the weighted sum.
+    pub network: bool,
     /// Whether a history's own items may be recommended. Unset, the log decides.
     pub repeats: Option<bool>,
 }
 
 impl Default for RankerSettings {
     fn default() -> Self {
-        Self { max_examples: 12_000, ridge: 10.0, repeats: None }
+        Self { max_examples: 30_000, ridge: 10.0, sasrec: true, network: true, repeats: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SasrecSettings {
+    pub width: usize,
+    pub blocks: usize,
+    pub heads: usize,
+    /// How many of a history's last items it reads.
+    pub length: usize,
+    pub dropout: f32,
+    pub negatives: usize,
+    /// Targets in a step.
+    pub batch: usize,
+    pub learning_rate: f32,
+    /// Of an item's embedding, each time that a step uses it.
+    pub weight_decay: f32,
+    /// At most.
+    pub epochs: usize,
+}
+
+impl Default for SasrecSettings {
+    fn default() -> Self {
+        Self {
+            width: 64,
+            blocks: 1,
+            heads: 2,
+            length: 30,
+            dropout: 0.2,
+            negatives: 511,
+            batch: 1024,
+            learning_rate: 0.003,
+            weight_decay: 3.0,
+            epochs: 15,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EaseSettings {
+    /// How many of the most popular items it covers.
+    pub items: usize,
+    /// The paper's λ, over the root of an item's mean events times a session's mean length.
+    pub ridge: f32,
+}
+
+impl Default for EaseSettings {
+    fn default() -> Self {
+        Self { items: 4000, ridge: 8.0 }
+    }
+}
+
+/// What `auto` asks the LLM about the catalogue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KnowledgeSettings {
+    pub facets: bool,
+    pub fame: bool,
+    pub keywords: usize,
+}
+
+impl Default for KnowledgeSettings {
+    fn default() -> Self {
+        Self { facets: true, fame: true, keywords: 1000 }
     }
 }
 
@@ -87,11 +160,13 @@ pub struct Re2llmSettings {
     pub sessions: usize,
     /// How a query gets its hint. All but `policy` are ablations.
     pub choice: HintChoice,
+    /// False is a control: the code picks and words each rule alone.
+    pub llm_picks: bool,
 }
 
 impl Default for Re2llmSettings {
     fn default() -> Self {
-        Self { hints: 20, sessions: 500, choice: HintChoice::Policy }
+        Self { hints: 20, sessions: 500, choice: HintChoice::Policy, llm_picks: true }
     }
 }
 
@@ -173,9 +248,18 @@ impl Default for SrlfSettings {
 
 impl Settings {
     pub fn check(&self) -> Result<()> {
-        let Self { ranker, judge, re2llm, policy, srlf, .. } = self;
+        let Self { ranker, sasrec, ease, knowledge, judge, re2llm, policy, srlf, .. } = self;
         let counts = [
             ("ranker.max_examples", ranker.max_examples, 1..=1_000_000),
+            ("sasrec.width", sasrec.width, 4..=1024),
+            ("sasrec.blocks", sasrec.blocks, 1..=8),
+            ("sasrec.heads", sasrec.heads, 1..=16),
+            ("sasrec.length", sasrec.length, 1..=1000),
+            ("sasrec.negatives", sasrec.negatives, 1..=10_000),
+            ("sasrec.batch", sasrec.batch, 1..=100_000),
+            ("sasrec.epochs", sasrec.epochs, 1..=1000),
+            ("ease.items", ease.items, 1..=20_000),
+            ("knowledge.keywords", knowledge.keywords, 0..=4000),
             ("judge.history", judge.history, 1..=200),
             ("judge.top", judge.top, 2..=200),
             ("judge.candidates", judge.candidates, 2..=200),
@@ -190,7 +274,16 @@ impl Settings {
         ];
         let layers = policy.hidden.iter().map(|&width| ("policy.hidden", width, 1..=4096));
         counts.into_iter().chain(layers).try_for_each(in_range)?;
+        if !sasrec.width.is_multiple_of(sasrec.heads) {
+            return Err(Error::Settings(
+                "the setting sasrec.width must be a multiple of sasrec.heads".to_owned(),
+            ));
+        }
         let rates = [
+            ("sasrec.dropout", sasrec.dropout, 0.0..=0.9),
+            ("sasrec.learning_rate", sasrec.learning_rate, 0.0..=0.1),
+            ("sasrec.weight_decay", sasrec.weight_decay, 0.0..=10.0),
+            ("ease.ridge", ease.ridge, 0.01..=1e6),
             ("ranker.ridge", ranker.ridge, 0.0..=1e6),
             ("srlf.threshold", srlf.threshold, 0.0..=1.0),
             ("policy.learning_rate", policy.learning_rate, 0.0..=1.0),

@@ -23,4 +23,11 @@ pub enum Error {
          `{event_id}` and the items file has `{item_id}`: give both the same ids"
     )]
     IdsDisagree { matched: usize, total: usize, event_id: String, item_id: String },
+
+    #[error(
+        "the model's log has {} time column and the new events have {}; give them the same columns",
+        if *.model_has_times { "a" } else { "no" },
+        if *.model_has_times { "none" } else { "one" }
+    )]
+    TimesDisagree { model_has_times: bool },
 }

@@ -14,7 +14,8 @@ pub(crate) struct EventLog {
     layout: Option<[bool; 3]>,
     /// By user and session id together, as some logs number each user's sessions from 1.
     positions: FxHashMap<String, u32>,
-    users: Vec<Option<String>>,
+    /// Each session's user and id.
+    names: Vec<[Option<String>; 2]>,
     events: Vec<Event>,
     pub dropped: BTreeMap<&'static str, u64>,
 }
@@ -65,7 +66,7 @@ impl EventLog {
             };
             key.clear();
             key.extend([user, "\0", session]);
-            let session = self.session(&key, user);
+            let session = self.session(&key, [user, session]);
             self.events.push(Event { session, item: catalog.intern(row.cell(item)), time });
         }
         Ok(())
@@ -79,15 +80,15 @@ impl EventLog {
     pub fn finish(self) -> Vec<Session> {
         let timed = self.layout.is_some_and(|[_, _, time]| time);
         let groups =
-            Lists::group(self.users.len(), self.events.iter().map(|&event| (event.session as usize, event)));
-        let mut sessions: Vec<(i64, Session)> = (groups.iter().zip(self.users))
-            .map(|(events, user)| {
+            Lists::group(self.names.len(), self.events.iter().map(|&event| (event.session as usize, event)));
+        let mut sessions: Vec<(i64, Session)> = (groups.iter().zip(self.names))
+            .map(|(events, [user, id])| {
                 let mut events = events.to_vec();
                 events.sort_by_key(|event| event.time);
                 let times = events.iter().filter(|_| timed).map(|event| event.time).collect();
                 (
                     events[events.len() - 1].time,
-                    Session { user, items: events.iter().map(|event| event.item).collect(), times },
+                    Session { user, id, items: events.iter().map(|event| event.item).collect(), times },
                 )
             })
             .collect();
@@ -95,12 +96,12 @@ impl EventLog {
         sessions.into_iter().map(|(_, session)| session).collect()
     }
 
-    fn session(&mut self, key: &str, user: &str) -> u32 {
+    fn session(&mut self, key: &str, names: [&str; 2]) -> u32 {
         if let Some(&session) = self.positions.get(key) {
             return session;
         }
-        let session = self.users.len() as u32;
-        self.users.push(Some(user.to_owned()).filter(|user| !user.is_empty()));
+        let session = self.names.len() as u32;
+        self.names.push(names.map(|name| (!name.is_empty()).then(|| name.to_owned())));
         self.positions.insert(key.to_owned(), session);
         session
     }

@@ -1,6 +1,6 @@
 //! Items files to a catalogue.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::columns::{ITEM, OWN_ID, TITLE};
 use crate::{Attribute, Catalog, Item, ItemId, Result, Table, Values};
@@ -15,9 +15,34 @@ pub(crate) struct CatalogBuilder {
     positions: FxHashMap<String, ItemId>,
     /// Each attribute's name, and each item's labels so far.
     columns: Vec<(String, Vec<Vec<String>>)>,
+    /// How many items came from an earlier catalogue, and which of their cells a row has replaced.
+    earlier: usize,
+    replaced: FxHashSet<(ItemId, Option<usize>)>,
 }
 
 impl CatalogBuilder {
+    pub fn on_top_of(catalog: &Catalog) -> Self {
+        let cell = |attribute: &Attribute, item| match attribute.number(item) {
+            Some(number) => vec![number.to_string()],
+            None => attribute.labels(item).map(str::to_owned).collect(),
+        };
+        let column = |column: &Attribute| {
+            (column.name.clone(), catalog.ids().map(|item| cell(column, item)).collect())
+        };
+        Self {
+            items: catalog.ids().map(|item| catalog.item(item).clone()).collect(),
+            positions: catalog.ids().map(|item| (catalog.item(item).id.clone(), item)).collect(),
+            columns: catalog.attributes().iter().map(column).collect(),
+            earlier: catalog.len(),
+            replaced: FxHashSet::default(),
+        }
+    }
+
+    /// Whether this is the first new value for a cell of the earlier catalogue. `None` is the title.
+    fn replaces(&mut self, item: ItemId, column: Option<usize>, value: &str) -> bool {
+        item.index() < self.earlier && !value.is_empty() && self.replaced.insert((item, column))
+    }
+
     pub fn items(&self) -> &[Item] {
         &self.items
     }
@@ -53,13 +78,19 @@ impl CatalogBuilder {
             }
             let item = self.intern(row.cell(id));
             listed.push(item);
-            if let Some(title) = title.filter(|_| self.items[item.index()].title.is_empty()) {
+            if let Some(title) = title.filter(|&title| {
+                self.replaces(item, None, row.cell(title)) || self.items[item.index()].title.is_empty()
+            }) {
                 self.items[item.index()].title = clean(row.cell(title));
             }
             for &(cell, column) in &attributes {
+                let replaces = self.replaces(item, Some(column), row.cell(cell));
                 let cells = &mut self.columns[column].1;
                 cells.resize(self.items.len(), Vec::new());
                 let labels = &mut cells[item.index()];
+                if replaces {
+                    labels.clear();
+                }
                 for label in clean(row.cell(cell)).split('|').map(str::trim) {
                     if !label.is_empty() && !labels.iter().any(|known| known == label) {
                         labels.push(label.to_owned());

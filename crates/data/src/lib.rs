@@ -10,6 +10,7 @@ mod error;
 mod events;
 mod items;
 mod lists;
+mod merge;
 mod table;
 mod time;
 
@@ -17,4 +18,5 @@ pub use catalog::{Attribute, Catalog, Item, ItemId, Values};
 pub use dataset::{Dataset, DatasetBuilder, Session};
 pub use error::{Error, Result};
 pub use lists::Lists;
+pub use merge::Merged;
 pub use table::Table;

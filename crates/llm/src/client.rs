@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{Key, key};
-use crate::{Cache, Completion, Error, Generation, LanguageModel, Likelihood, Result, Scoring};
+use crate::{
+    Cache, Completion, Continuation, Error, Generation, LanguageModel, Likelihood, Prompt, Result, Scoring,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
@@ -50,6 +52,36 @@ impl Llm {
                 continuations: missing.iter().map(|&n| request.continuations[n].clone()).collect(),
                 max_tokens: request.max_tokens,
             })
+        })
+    }
+
+    /// For each context after a shared prefix, the log-probability of each word's first token.
+    /// A row is cached whole, as a table has far too many cells to store one by one.
+    pub fn next_words(
+        &self,
+        prefix: &Prompt,
+        contexts: &[String],
+        words: &[String],
+    ) -> Result<Vec<Vec<f32>>> {
+        let Some(first) = words.get(..1) else { return Ok(vec![Vec::new(); contexts.len()]) };
+        let table = |rows: &[usize], words: &[String]| {
+            let row = |&n: &usize| {
+                words
+                    .iter()
+                    .map(move |word| Continuation { context: contexts[n].clone(), text: word.clone() })
+            };
+            Scoring {
+                prefix: prefix.clone(),
+                continuations: rows.iter().flat_map(row).collect(),
+                max_tokens: 1,
+            }
+        };
+        self.charge(1, self.model.scoring_cost(&table(&Vec::from_iter(0..contexts.len()), first))?)?;
+        let shared = key(&("next words", self.model.id(), prefix, words));
+        let keys: Vec<Key> = contexts.iter().map(|context| key(&(shared, context))).collect();
+        self.cached(&keys, |missing| {
+            let rated = self.model.score(&table(missing, words))?;
+            Ok(rated.chunks(words.len()).map(|row| row.iter().map(|word| word.logprob).collect()).collect())
         })
     }
 

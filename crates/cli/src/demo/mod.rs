@@ -21,7 +21,8 @@ pub fn run(args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<()> 
     eprintln!(
         "The demo's films are real. Its sessions are simulated, so it shows how reflectrec works, not how well."
     );
-    let model = train::learn(sessions::dataset()?, Method::Auto, &args.learning, BUDGET, models)?;
+    let model =
+        train::learn(sessions::dataset()?, Method::Auto, &args.learning, Default::default(), BUDGET, models)?;
 
     let query = Query { k: Some(5), ..Query::after(SESSION.map(sessions::id)) };
     writeln!(out, "\nA session: {}\n\nFast mode, with no LLM call:", SESSION.join(", "))?;

@@ -32,6 +32,21 @@ fn a_file_of_queries_gets_the_answers_of_single_ones() {
 }
 
 #[test]
+fn an_update_takes_new_items_and_measures_a_written_hint() {
+    let shop = Shop::trained();
+    shop.write("new.csv", "item_id,title,category\nnew,Glacier Stove 900,Stove\n");
+    let rows: String =
+        (0..80).map(|n| format!("n{n},{:04}\nn{n},{:04}\n", n % 40 * 10 + 8, n * 7 % 40 * 10 + 9)).collect();
+    shop.write("more.csv", &format!("session_id,item_id\n{rows}"));
+    let mine = "[[hint]]\ntext = 'Socks go with hats.'\nwhen.last_has = { field = 'title', value = 'hat' }\n\
+                prefer.has = { field = 'title', value = 'sock' }\n";
+    shop.write("model/hints.toml", &(shop.read("model/hints.toml") + mine));
+    assert!(shop.run("update model more.csv --items new.csv").contains("Added 160 events and 1 items"));
+    assert!(shop.run("recommend model 0010 -k 60").contains("Glacier Stove"));
+    assert!(shop.run("recommend model 0008 -k 1").contains("fits the hint \"Socks go with hats.\""));
+}
+
+#[test]
 fn settings_come_from_a_file() {
     let shop = Shop::new();
     shop.write("settings.toml", "[re2llm]\nhints = 1\n");

@@ -20,7 +20,7 @@ const RATED_TOKENS: usize = 12;
 /// Enough for an item's facts and a short description.
 const RATED_TOKENS_WITH_FACTS: usize = 32;
 const STRANGERS_ITEMS: usize = 10;
-const KEYWORD_CUE: &str = " More titles with the keyword";
+pub(crate) const KEYWORD_CUE: &str = " More titles with the keyword";
 
 /// Positions among the marks.
 const TITLE: usize = 0;

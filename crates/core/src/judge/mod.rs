@@ -8,6 +8,7 @@ mod ratings;
 use std::ops::Range;
 use std::sync::Mutex;
 
+pub(crate) use likelihood::KEYWORD_CUE;
 pub use listwise::Repairs;
 pub(crate) use listwise::list_entry;
 pub(crate) use prompts::{Prompts, title};

@@ -12,23 +12,26 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::tensors::{Reader, Writer};
-use super::{Model, Pipeline};
+use super::tensors::Reader;
+use super::{Key, Model, Pipeline};
+use crate::knowledge::Knowledge;
 use crate::re2llm::{HintBase, Network};
-use crate::signals::{Behaviour, Content, Vectors, layout};
-use crate::{Error, Hint, Report, Result};
+use crate::signals::{Behaviour, Content, layout};
+use crate::{Error, Hint, HintFile, Report, Result};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "model.json";
 const DRAFT: &str = ".model.json.new";
 /// Writers hold it alone and readers together, so that no data folder goes while it is being read.
 const LOCK: &str = ".lock";
+const TURN: &str = ".update.lock";
 const DATA_PREFIX: &str = "data-";
 const DIGEST_DIGITS: usize = 16;
 const CATALOG: &str = "catalog.json";
-const USERS: &str = "users.json";
+const SESSIONS: &str = "sessions.json";
 const HINTS: &str = "hints.json";
 const MEMORY: &str = "memory.json";
+const KNOWLEDGE: &str = "knowledge.json";
 const ARRAYS: &str = "arrays.safetensors";
 
 pub(super) type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -61,33 +64,26 @@ impl Model {
         saved.map_err(|cause| Error::Save { path: folder.to_owned(), cause: cause.to_string() })
     }
 
+    /// Waits for other updates of the folder, and keeps them waiting while the result is held.
+    /// Without it, of two updates at once the later save would lose the other's events.
+    pub fn reserve(folder: &Path) -> Result<Option<File>> {
+        let turn = || File::create(folder.join(TURN)).and_then(|file| file.lock().map(|()| file));
+        let turn = folder.join(MANIFEST).is_file().then(turn).transpose();
+        turn.map_err(|cause| Error::Save { path: folder.to_owned(), cause: cause.to_string() })
+    }
+
     pub fn load(folder: &Path) -> Result<Self> {
         Self::read(folder).map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
     }
 
     fn write(&self, folder: &Path) -> Outcome<()> {
-        let recalled: Vec<f32> =
-            self.pipeline.memory.texts().flat_map(|text| &text.vector).copied().collect();
-        let (vectors, mut arrays) = (&self.content.vectors, Writer::default());
-        arrays.floats("text.vectors", vec![self.catalog().len(), vectors.width], &vectors.values);
-        arrays.links("text.neighbours", &vectors.neighbours);
-        arrays.floats(
-            "memory.vectors",
-            vec![recalled.len() / vectors.width.max(1), vectors.width],
-            &recalled,
-        );
-        arrays.lists("sessions", &self.behaviour.sessions);
-        arrays.links("followers", &self.behaviour.followers);
-        arrays.links("companions", &self.behaviour.companions);
-        if let Some(policy) = &self.pipeline.hints.policy {
-            arrays.floats("policy", vec![policy.parameters.len()], &policy.parameters);
-        }
         let files = [
             (CATALOG, serde_json::to_vec(self.catalog())?),
-            (USERS, serde_json::to_vec(&self.users)?),
+            (SESSIONS, serde_json::to_vec(&self.keys)?),
             (HINTS, serde_json::to_vec_pretty(self.hints())?),
             (MEMORY, serde_json::to_vec_pretty(&self.pipeline.memory)?),
-            (ARRAYS, arrays.finish()?),
+            (KNOWLEDGE, serde_json::to_vec(&self.content.knowledge)?),
+            (ARRAYS, self.arrays()?),
         ];
         let digest =
             files.iter().fold(Sha256::new(), |digest, (_, bytes)| digest.chain_update(bytes)).finalize();
@@ -111,6 +107,7 @@ impl Model {
             replace(folder, &data.join(name), bytes)?;
         }
         replace(folder, &folder.join(MANIFEST), &serde_json::to_vec_pretty(&manifest)?)?;
+        self.write_hints(folder)?;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             if is_data(&entry.file_name().to_string_lossy()) && entry.path() != data {
@@ -118,6 +115,15 @@ impl Model {
             }
         }
         Ok(())
+    }
+
+    /// The file is read again here, so that an edit made during training is kept.
+    fn write_hints(&self, folder: &Path) -> Outcome<()> {
+        let path = folder.join(HintFile::NAME);
+        let Ok(text) = path.exists().then(|| fs::read_to_string(&path)).transpose() else { return Ok(()) };
+        let verdicts = self.report.reflections.as_ref().map_or(&[][..], |tally| &tally.verdicts);
+        let text = HintFile::rewrite(text.as_deref(), self.hints(), verdicts);
+        text.map_or(Ok(()), |text| replace(folder, &path, text.as_bytes()))
     }
 
     fn read(folder: &Path) -> Outcome<Self> {
@@ -144,15 +150,9 @@ impl Model {
         let arrays =
             Reader::new(&bytes, catalog.len()).map_err(|cause| format!("{ARRAYS} is damaged: {cause}"))?;
 
-        let (values, sessions) = (arrays.values::<f32>("text.vectors")?, arrays.lists("sessions")?);
-        ensure(!catalog.is_empty() && values.len().is_multiple_of(catalog.len()), "the text vectors")?;
-        let vectors = Vectors {
-            width: values.len() / catalog.len(),
-            values,
-            neighbours: arrays.links("text.neighbours")?,
-        };
-        let users: Vec<Option<String>> = json(&data.join(USERS))?;
-        ensure(users.len() == sessions.len(), USERS)?;
+        let (vectors, log) = (arrays.vectors()?, arrays.log()?);
+        let keys: Vec<Key> = json(&data.join(SESSIONS))?;
+        ensure(keys.len() == log.sessions.len(), SESSIONS)?;
         let hints: Vec<Hint> = json(&data.join(HINTS))?;
         if !hints.is_empty() {
             let policy = Network::from_parts(
@@ -167,15 +167,16 @@ impl Model {
         pipeline.memory.set_vectors(
             arrays.values::<f32>("memory.vectors")?.chunks(vectors.width.max(1)).map(<[f32]>::to_vec),
         );
-        let content = Content::new(catalog, vectors, &sessions);
+        let mut knowledge: Knowledge = json(&data.join(KNOWLEDGE))?;
+        if let Some(affinity) = &mut knowledge.affinity {
+            affinity.values = arrays.values("affinity")?;
+            ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
+        }
+        let learned = arrays.learned(&pipeline.settings, &vectors)?;
+        let content = Content::new(catalog, vectors, knowledge, &log);
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
-        let behaviour = Behaviour::with_links(
-            sessions,
-            &content,
-            arrays.links("followers")?,
-            arrays.links("companions")?,
-        );
-        Ok(Self { llm, encoder, ..Self::new(content, behaviour, users, pipeline, report) })
+        let behaviour = Behaviour::new(log, &content, learned);
+        Ok(Self { llm, encoder, ..Self::new(content, behaviour, keys, pipeline, report) })
     }
 }
 
@@ -194,7 +195,7 @@ fn check_destination(folder: &Path) -> Outcome<()> {
     }
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
-        if !is_data(&name) && ![LOCK, DRAFT].contains(&name.as_str()) {
+        if !is_data(&name) && ![LOCK, DRAFT, HintFile::NAME].contains(&name.as_str()) {
             return Err(
                 format!("it holds {name} and is not a model folder. Name a new or empty folder").into()
             );
@@ -219,7 +220,7 @@ fn replace(folder: &Path, path: &Path, bytes: &[u8]) -> Outcome<()> {
     Ok(())
 }
 
-fn ensure(fits: bool, what: &str) -> Outcome<()> {
+pub(super) fn ensure(fits: bool, what: &str) -> Outcome<()> {
     if fits { Ok(()) } else { Err(format!("it is damaged: {what} does not fit the rest").into()) }
 }
 

@@ -1,30 +1,36 @@
 //! A trained model: the user's ids at the edge, and the pipeline inside.
 
+mod arrays;
 mod deep;
 mod folder;
 mod pipeline;
 mod tensors;
 
 pub(crate) use pipeline::{Asker, Pipeline, Ranking, Request};
-use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::Llm;
+use reflectrec_data::{Catalog, ItemId, Session};
+use reflectrec_llm::{Llm, Progress};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::judge::{Judge, judge};
-use crate::signals::{Behaviour, Content, Signals};
+use crate::signals::{Behaviour, Content, Signals, presence};
 use crate::srlf::own_profile;
-use crate::{Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text};
+use crate::{
+    Answer, Error, Hint, HintFile, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text,
+    Training,
+};
 
 const DEFAULT_K: usize = 10;
 
+/// A session's user and its own id, where the log has them.
+type Key = (Option<String>, Option<String>);
+
 pub struct Model {
-    content: Content,
-    behaviour: Behaviour,
-    /// The user of each session.
-    users: Vec<Option<String>>,
-    sessions_by_user: FxHashMap<String, Vec<usize>>,
-    pipeline: Pipeline,
-    report: Report,
+    pub(crate) content: Content,
+    pub(crate) behaviour: Behaviour,
+    pub(crate) keys: Vec<Key>,
+    pub(crate) sessions_by_user: FxHashMap<String, Vec<usize>>,
+    pub(crate) pipeline: Pipeline,
+    pub(crate) report: Report,
     /// The name of the LLM that it was trained with, for deep mode to load again.
     pub llm: Option<String>,
     pub encoder: Option<String>,
@@ -54,21 +60,39 @@ impl Model {
     pub(crate) fn new(
         content: Content,
         behaviour: Behaviour,
-        users: Vec<Option<String>>,
+        keys: Vec<Key>,
         pipeline: Pipeline,
         report: Report,
     ) -> Self {
         let mut sessions_by_user: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-        for (session, user) in users.iter().enumerate() {
+        for (session, (user, _)) in keys.iter().enumerate() {
             if let Some(user) = user {
                 sessions_by_user.entry(user.clone()).or_default().push(session);
             }
         }
-        Self { content, behaviour, users, sessions_by_user, pipeline, report, llm: None, encoder: None }
+        Self { content, behaviour, keys, sessions_by_user, pipeline, report, llm: None, encoder: None }
     }
 
     pub fn method(&self) -> Method {
         self.pipeline.method
+    }
+
+    /// How it was trained, for [`crate::update`]. The caller adds the LLM, the encoder and the hints' file.
+    pub fn training<'a>(&self, progress: &'a dyn Progress) -> Training<'a> {
+        let Pipeline { method, ref settings, seed, .. } = self.pipeline;
+        let (settings, hints) = (settings.clone(), HintFile::default());
+        Training { method, settings, seed, llm: None, encoder: None, hints, progress }
+    }
+
+    pub(crate) fn sessions(&self) -> Vec<Session> {
+        let log = &self.behaviour.log;
+        let session = |(n, (user, id))| Session {
+            user,
+            id,
+            items: log.sessions.get(n).to_vec(),
+            times: log.times(n).to_vec(),
+        };
+        self.keys.iter().cloned().enumerate().map(session).collect()
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -170,7 +194,16 @@ impl Model {
 
     fn stored_history(&self, user: Option<&str>) -> Vec<ItemId> {
         let sessions = user.and_then(|user| self.sessions_by_user.get(user)).into_iter().flatten();
-        sessions.flat_map(|&session| self.behaviour.sessions.get(session)).copied().collect()
+        sessions.flat_map(|&session| self.behaviour.log.sessions.get(session)).copied().collect()
+    }
+
+    /// Somebody is here now, unless they are a known user whose history shows nothing new.
+    fn presence(&self, user: Option<&str>, history: &[ItemId]) -> f32 {
+        let log = &self.behaviour.log;
+        let latest = user.and_then(|user| self.sessions_by_user.get(user)?.last().copied());
+        let left = latest.filter(|&session| log.sessions.get(session).last() == history.last());
+        left.and_then(|session| log.times(session).last())
+            .map_or(1.0, |&time| presence(self.behaviour.clock.age(time)))
     }
 
     fn answer<'a>(
@@ -205,6 +238,7 @@ impl Model {
         let ranking = rank(&Request {
             history: &history,
             asker: Asker::of(query.user.as_deref()),
+            presence: self.presence(query.user.as_deref(), &history),
             candidates,
             allowed: &allowed,
             k,

@@ -64,16 +64,12 @@ impl<'a> Asker<'a> {
 pub(crate) struct Request<'a> {
     pub history: &'a [ItemId],
     pub asker: Asker<'a>,
+    /// From 1 for somebody who is here now, to 0 for somebody long away.
+    pub presence: f32,
     /// Distinct and allowed.
     pub candidates: Option<&'a [ItemId]>,
     pub allowed: &'a dyn Fn(ItemId) -> bool,
     pub k: usize,
-}
-
-impl<'a> Request<'a> {
-    pub fn open(history: &'a [ItemId], asker: Asker<'a>, k: usize) -> Self {
-        Self { history, asker, candidates: None, allowed: &|_| true, k }
-    }
 }
 
 pub(crate) struct Ranked {
@@ -123,7 +119,7 @@ impl Pipeline {
         asker: Asker,
         items: &[ItemId],
     ) -> Vec<[f32; Memory::FEATURES]> {
-        if asker == Asker::Blind || self.memory.texts().all(|text| text.vector.is_empty()) {
+        if asker == Asker::Blind {
             return vec![[0.0; Memory::FEATURES]; items.len()];
         }
         self.memory.features(&signals.content.vectors, asker.user(), history, items)
@@ -144,7 +140,7 @@ impl Pipeline {
             };
         };
 
-        let evidence = Evidence::new(signals, history);
+        let evidence = Evidence::new(signals, history, request.presence);
         let hint = (self.hint_weight > 0.0).then(|| self.hint(signals, history)).flatten();
         let items = candidates.map(<[ItemId]>::to_vec).unwrap_or_else(|| {
             let mut items = evidence.propose(&allowed, k);
@@ -154,6 +150,7 @@ impl Pipeline {
             items
         });
         let lifts = hint.map_or_else(|| vec![0.0; items.len()], |hint| hint.lifts(signals, history, &items));
+        let asker = if self.memory_weights == [0.0; Memory::FEATURES] { Asker::Blind } else { asker };
         let recalled = self.memory_features(signals, history, asker, &items);
         let later = |n: usize| self.hint_weight * lifts[n] + dot(&recalled[n], &self.memory_weights);
         let scores =

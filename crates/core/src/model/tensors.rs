@@ -23,6 +23,14 @@ impl<'a> Writer<'a> {
         self.tensors.push((name.to_owned(), Dtype::F32, shape, bytemuck::cast_slice(values).into()));
     }
 
+    pub fn flat(&mut self, name: &str, values: &'a [f32]) {
+        self.floats(name, vec![values.len()], values);
+    }
+
+    pub fn times(&mut self, name: &str, times: &[i64]) {
+        self.column(name, "times", Dtype::I64, times);
+    }
+
     pub fn lists(&mut self, name: &str, lists: &Lists<ItemId>) {
         self.column(name, "ends", Dtype::U32, lists.parts().0);
         self.column(name, "items", Dtype::U32, lists.parts().1);
@@ -62,6 +70,10 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], items: usize) -> Outcome<Self> {
         Ok(Self { tensors: SafeTensors::deserialize(bytes)?, items })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tensors.tensor(name).is_ok()
     }
 
     pub fn values<T: Pod>(&self, name: &str) -> Outcome<Vec<T>> {

@@ -1,7 +1,8 @@
-//! The methods that learn nothing beyond counts.
+//! The methods that rank by one signal alone.
 
 use rand::RngExt;
 use reflectrec_data::ItemId;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::signals::{Behaviour, strongest};
 use crate::{Method, seeds};
@@ -16,11 +17,22 @@ pub(crate) fn baseline(
     allowed: &dyn Fn(ItemId) -> bool,
     k: usize,
 ) -> Vec<(ItemId, f32, String)> {
-    let votes = if method == Method::Sknn { behaviour.neighbour_votes(history) } else { Default::default() };
+    let votes = match method {
+        Method::Sknn => {
+            let votes =
+                behaviour.neighbour_votes(history).into_iter().map(|(item, votes)| (item, votes.anywhere));
+            votes.filter(|pair| pair.1 > 0.0).collect()
+        }
+        Method::Ease => ease_votes(behaviour, history),
+        _ => FxHashMap::default(),
+    };
+    let reading = behaviour.learned.network.as_ref().map(|network| network.read(history));
     let ranked = behaviour.by_popularity.iter().copied().filter(|&item| allowed(item));
     let mut items: Vec<ItemId> = match (candidates, method) {
         (Some(candidates), _) => candidates.to_vec(),
-        (None, Method::Random) => ranked.collect(),
+        (None, Method::Random | Method::Sasrec) => {
+            (0..behaviour.by_popularity.len() as u32).map(ItemId).filter(|&item| allowed(item)).collect()
+        }
         (None, Method::LeastPopular) => ranked.rev().take(k).collect(),
         (None, _) => ranked.take(k).chain(votes.keys().copied().filter(|&item| allowed(item))).collect(),
     };
@@ -32,14 +44,32 @@ pub(crate) fn baseline(
         Method::Random => rng.random(),
         Method::LeastPopular => 0.0 - behaviour.count(item),
         // Popularity fills the list, below every item with a vote.
-        Method::Sknn => votes.get(&item).copied().unwrap_or(-1.0 / (1.0 + behaviour.count(item))),
-        _ => behaviour.count(item),
+        Method::Sknn | Method::Ease => {
+            votes.get(&item).copied().unwrap_or(-1.0 / (1.0 + behaviour.count(item)))
+        }
+        _ => reading.as_ref().map_or(behaviour.count(item), |reading| reading.log_chance(item)),
     };
     let reason = |item| match method {
         Method::Random => "drawn at random".to_owned(),
+        _ if reading.as_ref().is_some_and(|reading| reading.lift(item) > 0.5) => {
+            "tends to follow histories like this one".to_owned()
+        }
+        Method::Ease if votes.contains_key(&item) => "taken together with the history's items".to_owned(),
         _ if votes.contains_key(&item) => "taken in similar sessions".to_owned(),
-        _ => format!("in {} of {} sessions", behaviour.count(item), behaviour.sessions.len()),
+        _ => format!("in {} of {} sessions", behaviour.count(item), behaviour.log.sessions.len()),
     };
     let best = strongest(items.into_iter().map(|item| (item, score(item))), k);
     best.into_iter().map(|(item, score)| (item, score, reason(item))).collect()
+}
+
+/// The items that the history's weights favour on balance.
+fn ease_votes(behaviour: &Behaviour, history: &[ItemId]) -> FxHashMap<ItemId, f32> {
+    let (mut votes, mut seen) = (FxHashMap::<ItemId, f32>::default(), FxHashSet::default());
+    for item in history.iter().filter(|item| seen.insert(**item)) {
+        for &(other, weight) in behaviour.learned.ease.get(item.index()) {
+            *votes.entry(other).or_default() += weight;
+        }
+    }
+    votes.retain(|_, votes| *votes > 0.0);
+    votes
 }

@@ -3,8 +3,8 @@
 
 use rayon::prelude::*;
 use reflectrec_llm::{add_scaled, dot};
-use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
-use rten_tensor::Matrix;
+
+use crate::matrix::{multiply, rows};
 
 const MAX_STEPS: usize = 30;
 
@@ -55,8 +55,18 @@ pub(crate) fn softmax(scores: &[f32]) -> Vec<f32> {
 /// Newton's method. `ridge` is the precision of a zero-mean prior on each weight, for features scaled
 /// to unit spread. Sums run in a fixed order, so the thread count never changes the result.
 pub(crate) fn fit(choices: &[&Choice], width: usize, ridge: f32) -> Vec<f32> {
+    refit(choices, vec![0.0; width], &vec![true; width], ridge)
+}
+
+/// The same from a start. The weights of features that are not `used` stay as they are.
+pub(crate) fn refit(choices: &[&Choice], mut weights: Vec<f32>, used: &[bool], ridge: f32) -> Vec<f32> {
+    let width = weights.len();
     let ridges: Vec<f64> =
         spreads(choices, width).iter().map(|spread| f64::from(ridge) * spread + 1e-6).collect();
+    // A feature that is the same in all rows of a list has only rounding errors to fit.
+    let varies =
+        |n: usize| choices.iter().any(|choice| choice.rows().any(|row| row[n] != choice.features[n]));
+    let fixed: Vec<usize> = (0..width).filter(|&n| !used[n] || !varies(n)).collect();
     let objective = |weights: &[f32]| {
         let losses: Vec<f32> =
             choices.par_iter().with_min_len(32).map(|choice| choice.loss(weights)).collect();
@@ -64,7 +74,6 @@ pub(crate) fn fit(choices: &[&Choice], width: usize, ridge: f32) -> Vec<f32> {
             weights.iter().zip(&ridges).map(|(&weight, ridge)| ridge * f64::from(weight * weight) / 2.0);
         losses.into_iter().map(f64::from).chain(prior).sum::<f64>()
     };
-    let mut weights = vec![0.0f32; width];
     let mut loss = objective(&weights);
     for _ in 0..MAX_STEPS {
         let mut system = vec![0.0f64; width * (width + 1)];
@@ -73,6 +82,11 @@ pub(crate) fn fit(choices: &[&Choice], width: usize, ridge: f32) -> Vec<f32> {
         for (n, row) in system.chunks_mut(width + 1).enumerate() {
             row[n] += ridges[n];
             row[width] += ridges[n] * f64::from(weights[n]);
+        }
+        for &n in &fixed {
+            system.chunks_mut(width + 1).for_each(|row| row[n] = 0.0);
+            system[n * (width + 1)..][..width + 1].fill(0.0);
+            system[n * (width + 2)] = 1.0;
         }
         let step = solve(system, width);
         let trials = (0..12).map(|halvings| {
@@ -123,10 +137,7 @@ fn derivatives(choices: &[&Choice], weights: &[f32]) -> Vec<f32> {
             deviations.extend(row.iter().zip(&mean).map(|(x, mean)| root * (x - mean)));
         }
     }
-    let (deviations, mut hessian) =
-        (Matrix::from_data([deviations.len() / width, width], &deviations[..]), vec![0.0; width * width]);
-    let (left, right) = (GemmInputA::Unpacked(deviations.transposed()), GemmInputB::Unpacked(deviations));
-    GemmExecutor::<f32>::new().gemm(&mut hessian, left, right, GemmOptions::default()).expect("shapes agree");
+    let hessian = multiply(rows(&deviations, width).transposed(), rows(&deviations, width));
     hessian.chunks(width).zip(gradient).flat_map(|(row, slope)| row.iter().copied().chain([slope])).collect()
 }
 

@@ -1,54 +1,78 @@
-//! The base ranker: a learned sum of the signals' features.
+//! The base ranker: a learned sum of the signals' features, and a small network for what a sum misses.
 
 mod baselines;
 pub(crate) mod logit;
 mod reasons;
+mod residual;
 
 pub(crate) use baselines::baseline;
 use logit::Choice;
 pub(crate) use reasons::NO_REASON;
 use reflectrec_data::ItemId;
 use reflectrec_llm::{add_scaled, dot};
+pub(crate) use residual::Residual;
 use serde::{Deserialize, Serialize};
 
-use crate::signals::{Content, Evidence, Feature, layout};
+use crate::signals::{Evidence, Feature};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ranker {
     /// Stored so that a reader can tell the weights apart, and a loader that they fit.
     features: Vec<String>,
-    weights: Vec<f32>,
+    pub weights: Vec<f32>,
     /// The features of an item picked at random. Reasons measure from here.
     typical: Vec<f32>,
+    pub residual: Option<Residual>,
 }
 
 impl Ranker {
-    /// Each choice's last row must be an item picked at random.
-    pub fn fit(content: &Content, choices: &[&Choice], ridge: f32) -> Self {
-        let features: Vec<String> = layout(content).into_iter().map(|feature| feature.name).collect();
-        let mut typical = vec![0.0; features.len()];
+    /// With no weights yet. Each choice's last row must be an item picked at random.
+    pub fn new(layout: &[Feature], choices: &[Choice]) -> Self {
+        let mut typical = vec![0.0; layout.len()];
         for row in choices.iter().filter_map(|choice| choice.rows().next_back()) {
             add_scaled(&mut typical, (choices.len() as f32).recip(), row);
         }
-        Self { weights: logit::fit(choices, features.len(), ridge), features, typical }
+        let features = layout.iter().map(|feature| feature.name.clone()).collect();
+        Self { features, weights: vec![0.0; layout.len()], typical, residual: None }
     }
 
     pub fn fits(&self, layout: &[Feature]) -> bool {
         layout.iter().map(|feature| &feature.name).eq(&self.features)
             && [self.weights.len(), self.typical.len()] == [layout.len(); 2]
+            && self.residual.as_ref().is_none_or(|residual| residual.fits(layout.len()))
     }
 
-    pub fn weights(&self) -> &[f32] {
-        &self.weights
+    /// The same ranker for a catalogue whose columns have changed. A new feature has no weight.
+    pub fn aligned(&self, layout: &[Feature]) -> Self {
+        let sources: Vec<Option<usize>> = layout
+            .iter()
+            .map(|feature| self.features.iter().position(|name| *name == feature.name))
+            .collect();
+        let pick = |values: &[f32]| sources.iter().map(|source| source.map_or(0.0, |n| values[n])).collect();
+        Self {
+            features: layout.iter().map(|feature| feature.name.clone()).collect(),
+            weights: pick(&self.weights),
+            typical: pick(&self.typical),
+            residual: self.residual.as_ref().map(|residual| residual.aligned(&sources)),
+        }
     }
 
     pub fn score(&self, evidence: &Evidence, items: &[ItemId]) -> Vec<f32> {
-        let mut row = Vec::new();
-        let score = |&item: &ItemId| {
-            row.clear();
-            evidence.features(item, &mut row);
-            dot(&row, &self.weights)
-        };
-        items.iter().map(score).collect()
+        self.score_rows(&evidence.rows(items))
+    }
+
+    pub fn score_choice(&self, choice: &Choice) -> Vec<f32> {
+        let mut scores = self.score_rows(&choice.features);
+        add_scaled(&mut scores, 1.0, &choice.offsets);
+        scores
+    }
+
+    fn score_rows(&self, rows: &[f32]) -> Vec<f32> {
+        let mut scores: Vec<f32> =
+            rows.chunks(self.weights.len()).map(|row| dot(row, &self.weights)).collect();
+        if let Some(residual) = &self.residual {
+            add_scaled(&mut scores, 1.0, &residual.scores(rows));
+        }
+        scores
     }
 }

@@ -1,7 +1,7 @@
 //! Puts into words the signals that added most to an item's score.
 
 use reflectrec_data::ItemId;
-use reflectrec_llm::dot;
+use reflectrec_llm::{add_scaled, dot};
 
 use super::Ranker;
 use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, strongest};
@@ -12,11 +12,19 @@ pub(crate) const NO_REASON: &str = "nothing in the history points to it";
 impl Ranker {
     /// The strongest signal, and the second if it added at least half as much.
     pub fn reason(&self, layout: &[Feature], evidence: &Evidence, item: ItemId) -> String {
-        let mut row = Vec::new();
-        evidence.features(item, &mut row);
+        let (row, mut slopes) = (evidence.rows(&[item]), self.weights.clone());
+        // The query's own features are the same for any item, so they are no reason for this one.
+        let typical = layout.iter().enumerate().map(|(n, feature)| match feature.signal {
+            Signal::Context => row[n],
+            _ => self.typical[n],
+        });
+        let typical: Vec<f32> = typical.collect();
+        if let Some(residual) = &self.residual {
+            add_scaled(&mut slopes, 1.0, &residual.slopes(&typical, &row));
+        }
         let mut added: Vec<(Signal, f32)> = Vec::new();
         for (n, feature) in layout.iter().enumerate() {
-            let part = self.weights[n] * (row[n] - self.typical[n]);
+            let part = slopes[n] * (row[n] - typical[n]);
             match added.iter_mut().find(|pair| pair.0 == feature.signal) {
                 Some(pair) => pair.1 += part,
                 None => added.push((feature.signal, part)),
@@ -53,9 +61,21 @@ fn describe(signal: Signal, evidence: &Evidence, item: ItemId) -> Option<String>
             format!("popular: in {} sessions", behaviour.count(item))
         }
         Signal::Popularity => "items of its kind are popular".to_owned(),
+        Signal::Context => return None,
+        Signal::Trend => {
+            (behaviour.trend(item).recent[1] >= 1.0).then(|| "often taken of late".to_owned())?
+        }
+        Signal::Sequence => {
+            evidence.history.last().map(|_| "tends to follow histories like this one".to_owned())?
+        }
+        Signal::Kind => {
+            evidence.history.last().map(|_| "items of its kind follow items like these".to_owned())?
+        }
+        Signal::Fame => "well known, by the LLM's reading".to_owned(),
+        Signal::Affinity => "the LLM links its keywords with the history's".to_owned(),
         Signal::Neighbours => evidence.has_votes(item).then(|| "taken in similar sessions".to_owned())?,
-        Signal::Companions => format!("taken together with {}", linked(&behaviour.companions)?),
-        Signal::Transitions => format!("taken after {}", linked(&behaviour.followers)?),
+        Signal::Companions => format!("taken together with {}", linked(&behaviour.learned.companions)?),
+        Signal::Transitions => format!("taken after {}", linked(&behaviour.learned.followers)?),
         Signal::Repeat => {
             evidence.has_taken(item).then(|| "taken before, and people here repeat".to_owned())?
         }
@@ -86,7 +106,7 @@ fn describe(signal: Signal, evidence: &Evidence, item: ItemId) -> Option<String>
             let nearness = |other: ItemId| {
                 ranks[item.index()].zip(ranks[other.index()]).map_or(0.0, |(a, b)| 0.2 - (a - b).abs())
             };
-            format!("close in {} to {}", content.scale_name(scale), anchor(&nearness)?)
+            format!("close in {} to {}", content.scales[scale].name, anchor(&nearness)?)
         }
     })
 }

@@ -2,11 +2,11 @@
 
 use reflectrec_data::ItemId;
 
-use super::rule::{Label, Prefer, Reach, Rule, When, last, telling};
+use super::rule::{Prefer, Reach, Rule, When, last, telling};
 use super::support::Support;
 use super::{Arena, Hint, RuleArena};
 use crate::cases::{Case, TOP};
-use crate::signals::Signals;
+use crate::signals::{Label, Signals};
 
 /// A rule may name a label only if so many items have it that it points to none of them.
 const MIN_HOLDERS: usize = 8;
@@ -73,9 +73,7 @@ fn labels(signals: Signals, item: ItemId) -> Vec<Label> {
             && facets.get(id).name.chars().any(char::is_alphabetic)
     });
     ids.sort_by_key(|&id| std::cmp::Reverse(facets.holders(id).len()));
-    let label =
-        |id| Label { field: facets.fields[facets.get(id).field].clone(), value: facets.get(id).name.clone() };
-    ids.into_iter().take(LABELS_PER_ITEM).map(label).collect()
+    ids.into_iter().take(LABELS_PER_ITEM).map(|id| facets.label(id)).collect()
 }
 
 /// The conditions that could be a reason for a preference. Any other pairing that the log bore out
@@ -101,7 +99,7 @@ fn conditions(prefer: &Prefer, last_labels: &[Label]) -> Vec<When> {
 /// The preferences that the target might meet.
 fn preferences(signals: Signals, target: ItemId) -> Vec<Prefer> {
     let content = signals.content;
-    let numeric = || (0..content.scales.len()).map(|scale| content.scale_name(scale).to_owned());
+    let numeric = || content.scales.iter().map(|scale| scale.name.clone());
     let mut all = vec![Prefer::WellKnown, Prefer::LittleKnown];
     for reach in [Reach::LastItem, Reach::RecentItems] {
         all.extend(

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::causes::causes;
 use super::redundancy::Redundancy;
+use super::review::Review;
 use super::support::Support;
-use super::{Arena, Hint, Rule, guided, open};
+use super::{Arena, Hint, Reviewer, Rule, Verdict, guided, open};
 use crate::Result;
 use crate::cases::{Case, TOP};
 use crate::error::within_budget;
@@ -33,6 +34,8 @@ pub struct Reflections {
     pub llm_compared: bool,
     /// Whether the budget ran out with misses left and room for more hints.
     pub cut_short: bool,
+    /// Hints that retired, and written ones that were not taken.
+    pub verdicts: Vec<Verdict>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,19 +66,17 @@ struct Search<'a> {
 }
 
 impl Explorer<'_> {
-    pub fn explore(&self, cases: &[Case]) -> Result<(Vec<Hint>, Reflections)> {
+    pub fn explore(&self, cases: &[Case], reviewer: &Reviewer) -> Result<(Vec<Hint>, Reflections)> {
         // The nearest misses first: a hint can still save them.
         let mut misses: Vec<(usize, &Case)> =
             cases.iter().map(|case| (case.rank(&case.scores), case)).filter(|pair| pair.0 >= TOP).collect();
         misses.sort_by_key(|pair| pair.0);
-        let tally = Reflections { cases: cases.len(), misses: misses.len(), ..Reflections::default() };
-        let mut search = Search {
-            support: Support::new(cases),
-            hints: Vec::new(),
-            failures: Vec::new(),
-            spent: Vec::new(),
-            tally,
-        };
+        let mut support = Support::new(cases);
+        let Review { kept: hints, barred: mut spent, verdicts } = reviewer.review(cases, &mut support)?;
+        spent.extend(hints.iter().filter_map(|hint| hint.rule.clone()));
+        let tally =
+            Reflections { cases: cases.len(), misses: misses.len(), verdicts, ..Reflections::default() };
+        let mut search = Search { support, hints, failures: Vec::new(), spent, tally };
         let finished =
             within_budget(self.work_through(misses.iter().map(|pair| pair.1).take(MAX_MISSES), &mut search))?;
         search.tally.cut_short = finished != Some(true);
@@ -91,7 +92,7 @@ impl Explorer<'_> {
         let redundancy = Redundancy::new(self.teacher.map(|teacher| teacher.llm))?;
         search.tally.llm_compared = redundancy.asks_the_model();
         for case in misses {
-            if search.hints.len() == self.capacity {
+            if search.hints.len() >= self.capacity {
                 break;
             }
             if !(self.funded)() {

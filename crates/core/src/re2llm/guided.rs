@@ -114,8 +114,9 @@ fn is_faithful(tip: &str, rule: &Rule) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::rule::{Label, When};
+    use super::super::rule::When;
     use super::*;
+    use crate::signals::Label;
 
     #[test]
     fn a_tip_must_keep_its_rule_and_add_nothing() {

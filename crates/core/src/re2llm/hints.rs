@@ -13,6 +13,9 @@ use crate::settings::{HintChoice, PolicySettings, RewardMetric};
 use crate::signals::{Signals, strongest};
 use crate::{Result, seeds};
 
+/// A policy that goes on learning must not learn a few new cases by heart.
+const CASES_PER_ROUND: usize = 8;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hint {
     /// What the judge is told.
@@ -24,11 +27,20 @@ pub struct Hint {
     /// How many sessions the policy tried the hint on.
     pub rewards: u32,
     pub mean_reward: f32,
+    /// How many nats likelier the events of recent updates were without it.
+    pub doubt: f32,
+    /// Whether a person wrote or edited it.
+    pub written: bool,
 }
 
 impl Hint {
     pub(crate) fn new(text: String, rule: Option<Rule>, strength: f32) -> Self {
-        Self { text, rule, strength, rewards: 0, mean_reward: 0.0 }
+        Self { text, rule, strength, rewards: 0, mean_reward: 0.0, doubt: 0.0, written: false }
+    }
+
+    pub(super) fn standing(&self) -> String {
+        let Self { strength, rewards, mean_reward, .. } = self;
+        format!("in use: strength {strength:.2}, mean reward {mean_reward:+.3} on {rewards} queries")
     }
 
     /// A judge cannot heed a hint about a column that it does not see, so the prompt then shows it.
@@ -84,14 +96,27 @@ impl HintBase {
     }
 
     /// Trains the policy on the comparative reward: what a hint adds to a case, over no hint.
+    /// It goes on from this base's own policy, if there is one.
     pub fn learn(
+        &self,
         mut hints: Vec<Hint>,
         cases: &[Case],
         arena: &dyn Arena,
         settings: &PolicySettings,
         seed: u64,
     ) -> Result<Self> {
-        let Some(first) = cases.first().filter(|_| !hints.is_empty()) else { return Ok(Self::default()) };
+        let sources =
+            hints.iter().map(|hint| Some(1 + self.hints.iter().position(|old| old.rule == hint.rule)?));
+        let sources: Vec<Option<usize>> = [Some(0)].into_iter().chain(sources).collect();
+        let start = self.policy.as_ref().map(|policy| policy.with_outputs(&sources));
+        let mut settings = settings.clone();
+        if start.is_some() {
+            settings.rounds = settings.rounds.min(cases.len() / CASES_PER_ROUND);
+        }
+        let Some(first) = cases.first().filter(|_| !hints.is_empty()) else {
+            return Ok(Self { policy: start.filter(|_| !hints.is_empty()), hints });
+        };
+        let settings = &settings;
         let states: Vec<State> = cases.iter().map(|case| state(&hints, case.signals, case.history)).collect();
         let merit = |case: &Case, scores: &[f32]| match settings.reward {
             RewardMetric::LogLikelihood => -log_loss(scores),
@@ -103,7 +128,7 @@ impl HintBase {
         };
         let widths = Self::widths(first.signals.content.vectors.width, hints.len(), settings);
         let (policy, rewards) =
-            ppo::train(&states, widths, settings, &mut seeds::stream(seed, "policy"), reward)?;
+            ppo::train(&states, widths, start, settings, &mut seeds::stream(seed, "policy"), reward)?;
         for ((_, hint), reward) in rewards {
             let hint = &mut hints[hint];
             hint.rewards += 1;

@@ -1,8 +1,9 @@
-//! A small perceptron with tanh between its layers, and Adam. With no hidden layer it is Eq. 4.
+//! A small perceptron with tanh between its layers and a gradient by hand. With no hidden layer it is Eq. 4.
 
 use rand::RngExt;
 use reflectrec_llm::{add_scaled, dot};
 
+use crate::nn::Adam;
 use crate::seeds::Rng;
 
 #[derive(Clone)]
@@ -37,6 +38,19 @@ impl Network {
     pub fn from_parts(widths: Vec<usize>, parameters: Vec<f32>) -> Option<Self> {
         let needed: usize = widths.windows(2).map(|pair| (pair[0] + 1) * pair[1]).sum();
         (parameters.len() == needed).then_some(Self { widths, parameters })
+    }
+
+    /// The same network with other outputs. `sources` has each one's earlier position. A new one
+    /// starts as high as the highest, so that it gets tried.
+    pub fn with_outputs(&self, sources: &[Option<usize>]) -> Self {
+        let (mut widths, last) = (self.widths.clone(), self.widths.len() - 1);
+        let (size, outputs) = (widths[last - 1] + 1, std::mem::replace(&mut widths[last], sources.len()));
+        let (earlier, units) = self.parameters.split_at(self.parameters.len() - size * outputs);
+        let mut fresh = vec![0.0; size];
+        fresh[size - 1] = units.chunks(size).map(|unit| unit[size - 1]).fold(0.0, f32::max);
+        let units =
+            sources.iter().flat_map(|source| source.map_or(&fresh[..], |n| &units[n * size..][..size]));
+        Self { widths, parameters: earlier.iter().chain(units).copied().collect() }
     }
 
     pub fn output(&self, input: &[f32]) -> Vec<f32> {
@@ -86,33 +100,26 @@ impl Network {
     }
 }
 
-pub(super) struct Adam {
+/// Adam with an L2 penalty on weights. Biases go free, as they hold what is true of all sessions.
+pub(super) struct Optimiser {
+    adam: Adam,
     rate: f32,
     pub decay: f32,
-    steps: i32,
-    moments: Vec<(f32, f32)>,
 }
 
-impl Adam {
-    /// `decay` is an L2 penalty on weights. Biases go free, as they hold what is true of all sessions.
+impl Optimiser {
     pub fn new(network: &Network, rate: f32, decay: f32) -> Self {
-        Self { rate, decay, steps: 0, moments: vec![(0.0, 0.0); network.parameters.len()] }
+        Self { adam: Adam::new(network.parameters.len(), 0.999), rate, decay }
     }
 
-    pub fn step(&mut self, network: &mut Network, gradient: &[f32]) {
-        const BETAS: (f32, f32) = (0.9, 0.999);
-        self.steps += 1;
-        let rate = self.rate * (1.0 - BETAS.1.powi(self.steps)).sqrt() / (1.0 - BETAS.0.powi(self.steps));
-        let decays: Vec<f32> =
-            network.is_weight().map(|is_weight| self.decay * f32::from(is_weight)).collect();
-        for (n, (parameter, (mean, square))) in
-            network.parameters.iter_mut().zip(&mut self.moments).enumerate()
+    pub fn step(&mut self, network: &mut Network, mut gradient: Vec<f32>) {
+        for ((slope, parameter), is_weight) in
+            gradient.iter_mut().zip(&network.parameters).zip(network.is_weight())
         {
-            let slope = gradient[n] + decays[n] * *parameter;
-            *mean += (1.0 - BETAS.0) * (slope - *mean);
-            *square += (1.0 - BETAS.1) * (slope * slope - *square);
-            *parameter -= rate * *mean / (square.sqrt() + 1e-8);
+            *slope += self.decay * f32::from(is_weight) * parameter;
         }
+        self.adam.begin_step(self.rate);
+        self.adam.descend(&mut network.parameters, 0, &gradient);
     }
 }
 

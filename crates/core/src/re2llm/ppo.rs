@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use super::network::{Adam, Network};
+use super::network::{Network, Optimiser};
 use crate::Result;
 use crate::error::within_budget;
 use crate::ranker::logit::softmax;
@@ -51,12 +51,14 @@ pub(super) type Rewards = BTreeMap<(usize, usize), f32>;
 pub(super) fn train(
     states: &[State],
     widths: Vec<usize>,
+    start: Option<Network>,
     settings: &PolicySettings,
     rng: &mut Rng,
     mut reward: impl FnMut(usize, usize) -> Result<f32>,
 ) -> Result<(Network, Rewards)> {
     let critic_widths = [&widths[..widths.len() - 1], &[1]].concat();
-    let mut learner = Learner::new(Network::new(widths, rng), Network::new(critic_widths, rng), settings);
+    let actor = start.unwrap_or_else(|| Network::new(widths, rng));
+    let mut learner = Learner::new(actor, Network::new(critic_widths, rng), settings);
     let mut order: Vec<usize> = (0..states.len()).filter(|&n| states[n].actions.len() > 1).collect();
     order.shuffle(rng);
     let mut sessions = order.iter().copied().cycle();
@@ -116,14 +118,14 @@ fn draw(actor: &Network, state: &State, epsilon: f32, rng: &mut Rng) -> (usize, 
 struct Learner {
     actor: Network,
     critic: Network,
-    optimisers: [Adam; 2],
+    optimisers: [Optimiser; 2],
     kl_penalty: f32,
 }
 
 impl Learner {
     fn new(actor: Network, critic: Network, settings: &PolicySettings) -> Self {
         let optimisers = [&actor, &critic]
-            .map(|network| Adam::new(network, settings.learning_rate, settings.weight_decay));
+            .map(|network| Optimiser::new(network, settings.learning_rate, settings.weight_decay));
         Self { actor, critic, optimisers, kl_penalty: settings.kl_penalty }
     }
 
@@ -148,7 +150,7 @@ impl Learner {
             self.actor.backward(&actor, slopes, &mut actor_gradient);
             self.critic.backward(&critic, vec![-share * ratio * advantage], &mut critic_gradient);
         }
-        self.optimisers[0].step(&mut self.actor, &actor_gradient);
-        self.optimisers[1].step(&mut self.critic, &critic_gradient);
+        self.optimisers[0].step(&mut self.actor, actor_gradient);
+        self.optimisers[1].step(&mut self.critic, critic_gradient);
     }
 }

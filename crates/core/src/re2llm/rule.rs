@@ -5,7 +5,7 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 use serde::{Deserialize, Serialize};
 
-use crate::signals::{FacetId, Signals, TITLE};
+use crate::signals::{FacetId, Label, Signals, TITLE};
 
 /// How many of the last items count as recent.
 const RECENT: usize = 5;
@@ -22,13 +22,6 @@ const PROPOSALS: usize = 30;
 pub struct Rule {
     pub(crate) when: When,
     pub(crate) prefer: Prefer,
-}
-
-/// A title word (in the field `title`) or an attribute's label.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Label {
-    pub field: String,
-    pub value: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -154,7 +147,7 @@ impl When {
         let facets = &signals.content.facets;
         let having = |label: &Label, items: &[ItemId]| {
             facets
-                .find(&label.field, &label.value)
+                .find(label)
                 .map_or(0, |facet| items.iter().filter(|&&item| facets.has(item, facet)).count())
         };
         let recent = last(history, RECENT);
@@ -191,15 +184,11 @@ impl Prefer {
         let reached =
             |reach: &Reach| last(history, if *reach == Reach::LastItem { 1 } else { RECENT }).iter().copied();
         let ranks = |name: &str| {
-            (0..content.scales.len())
-                .find(|&n| content.scale_name(n) == name)
-                .map(|n| content.scales[n].ranks.as_slice())
+            content.scales.iter().find(|scale| scale.name == name).map(|scale| scale.ranks.as_slice())
         };
         let count_at = |share: usize| behaviour.count(behaviour.by_popularity[content.catalog.len() / share]);
         let test = match self {
-            Self::Has(label) => {
-                Test::AnyFacet(signals, vec![content.facets.find(&label.field, &label.value)?])
-            }
+            Self::Has(label) => Test::AnyFacet(signals, vec![content.facets.find(label)?]),
             Self::Same { field, r#as } => {
                 let field = content.facets.field_named(field)?;
                 Test::AnyFacet(

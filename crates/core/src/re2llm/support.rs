@@ -9,6 +9,7 @@ use crate::cases::Case;
 use crate::ranker::logit::{self, Choice, softmax};
 
 const MIN_OWNERS: usize = 6;
+const LOWEST_BAR: f32 = 1.0;
 const STRENGTH_RIDGE: f32 = 2.0;
 
 #[derive(Clone, Copy)]
@@ -81,13 +82,20 @@ impl<'a> Support<'a> {
         };
         // A new hint can explain a rule away, and hardly ever revives one.
         if self.tallies.get(&key).is_none_or(|tally| tally.age < self.hints && finding(tally).is_some()) {
-            let tally = self.tally(rule);
+            let tally = self.tally(rule, bar(rule));
             self.tallies.insert(key.clone(), tally);
         }
         finding(&self.tallies[&key])
     }
 
-    fn tally(&mut self, rule: &Rule) -> Tally {
+    /// The strength of a rule that a person wrote, if the cases bear it out. It is one guess and not
+    /// the best of thousands, so the lowest bar will do.
+    pub fn confirm_written(&mut self, rule: &Rule) -> Option<f32> {
+        let tally = self.tally(rule, LOWEST_BAR);
+        (tally.total >= LOWEST_BAR * tally.variance.sqrt()).then_some(tally.strength)
+    }
+
+    fn tally(&mut self, rule: &Rule, bar: f32) -> Tally {
         let cases = self.cases;
         let holds = |&n: &usize| rule.when.holds(cases[n].signals, cases[n].history);
         let met =
@@ -119,7 +127,7 @@ impl<'a> Support<'a> {
         if tally.total <= 0.0 {
             return Tally { variance: 1.0, age: self.hints, ..Tally::default() };
         }
-        if tally.total >= (bar(rule) - 1.0) * tally.variance.sqrt() {
+        if tally.total >= (bar - 1.0) * tally.variance.sqrt() {
             tally.strength = strength(&outcomes);
         }
         tally
@@ -134,7 +142,7 @@ fn bar(rule: &Rule) -> f32 {
         (When::LastHas(after) | When::MostHave(after), Prefer::Has(label)) if after == label => 2.0,
         (When::Always, Prefer::Has(_)) => 2.8,
         (_, Prefer::Has(_)) => 3.2,
-        _ => 1.0,
+        _ => LOWEST_BAR,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Rules in plain words.
 
-use super::rule::{Label, Prefer, Reach, Rule, When};
+use super::rule::{Prefer, Reach, Rule, When};
+use crate::signals::Label;
 use crate::words::singular;
 
 impl Label {

@@ -2,10 +2,13 @@
 
 use rayon::prelude::*;
 use reflectrec_data::{ItemId, Lists};
+use reflectrec_llm::dot;
 use rustc_hash::FxHashMap;
 
 use super::links::{Links, strongest};
-use super::{Content, recent};
+use super::trend::{Trend, trends};
+use super::{Adapter, Clock, Content, Log, recent};
+use crate::nn::SequenceModel;
 
 const LINKS_PER_ITEM: usize = 100;
 /// How many steps on an item still counts as following another.
@@ -14,6 +17,20 @@ const FOLLOW_WINDOW: usize = 3;
 const TOGETHER_WINDOW: usize = 30;
 const SESSIONS_PER_ITEM: usize = 200;
 const NEIGHBOUR_SESSIONS: usize = 100;
+const TRENDING: usize = 500;
+const LATEST_VISITS: usize = 60;
+/// Each earlier visit to an item counts this much of the one after it.
+const LATELY: f32 = 0.96;
+
+/// What other sessions say of an item. The pairs are of coming just before the history's last items, and just after.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Votes {
+    pub anywhere: f32,
+    /// In the sessions that share most with the history.
+    pub beside: [f32; 2],
+    /// In the latest sessions.
+    pub lately: [f32; 2],
+}
 
 #[derive(Clone, Copy, Default)]
 struct Visit {
@@ -21,41 +38,53 @@ struct Visit {
     position: u32,
 }
 
-pub(crate) struct Behaviour {
-    pub sessions: Lists<ItemId>,
-    /// Each item's last occurrence in every session that has it, oldest session first.
-    visits: Lists<Visit>,
-    /// The catalogue, from the item in the most sessions to the item in the fewest.
-    pub by_popularity: Vec<ItemId>,
+/// What is slow to derive from a log, and so is stored with the model.
+#[derive(Clone, Default)]
+pub(crate) struct Learned {
     /// How often each other item came next, less for each step between.
     pub followers: Links,
     /// Cosine similarity over nearby occurrences.
     pub companions: Links,
+    pub ease: Links,
+    pub adapter: Adapter,
+    pub network: Option<SequenceModel>,
+}
+
+pub(crate) struct Behaviour {
+    pub log: Log,
+    pub clock: Clock,
+    pub learned: Learned,
+    /// Each item's last occurrence in every session that has it, oldest session first.
+    visits: Lists<Visit>,
+    /// The catalogue, from the item in the most sessions to the item in the fewest.
+    pub by_popularity: Vec<ItemId>,
+    /// The items that are taken most now.
+    pub by_trend: Vec<ItemId>,
     /// For each facet, the log of how much more often than usual its items are taken.
     pub facet_demand: Vec<f32>,
+    /// How much more that is of late.
+    pub facet_trend: Vec<f32>,
+    trends: Vec<Trend>,
+    standings: Vec<[f32; 3]>,
 }
 
 impl Behaviour {
-    pub fn fit(sessions: Lists<ItemId>, content: &Content) -> Self {
-        let mut behaviour = Self::with_links(sessions, content, Links::default(), Links::default());
+    /// With followers and companions, and nothing else learned.
+    pub fn count_links(log: Log, content: &Content) -> Self {
+        let mut behaviour = Self::new(log, content, Learned::default());
         let follows = |steps: isize| if steps > 0 { 1.0 / (steps * steps) as f32 } else { 0.0 };
-        behaviour.followers = behaviour.link(FOLLOW_WINDOW, follows, |_, _| 1.0);
+        behaviour.learned.followers = behaviour.link(FOLLOW_WINDOW, follows, |_, _| 1.0);
         let cosine = |a, b| ((behaviour.count(a) + 2.0) * (behaviour.count(b) + 2.0)).sqrt().recip();
-        behaviour.companions =
+        behaviour.learned.companions =
             behaviour.link(TOGETHER_WINDOW, |steps| (steps.abs() as f32).powf(-0.3), cosine);
         behaviour
     }
 
-    /// Derives all that is quick to derive; the links are slow, and are stored with the model.
-    pub fn with_links(
-        sessions: Lists<ItemId>,
-        content: &Content,
-        followers: Links,
-        companions: Links,
-    ) -> Self {
+    /// Derives all that is quick to derive. The catalogue may have grown since `learned` was.
+    pub fn new(log: Log, content: &Content, mut learned: Learned) -> Self {
         let items = content.catalog.len();
         let (mut occurrences, mut latest) = (Vec::new(), vec![u32::MAX; items]);
-        for (session, events) in (0..).zip(sessions.iter()) {
+        for (session, events) in (0..).zip(log.sessions.iter()) {
             for (position, item) in events.iter().enumerate().rev() {
                 if std::mem::replace(&mut latest[item.index()], session) != session {
                     occurrences.push((item.index(), Visit { session, position: position as u32 }));
@@ -66,7 +95,59 @@ impl Behaviour {
         let mut by_popularity: Vec<ItemId> = content.catalog.ids().collect();
         by_popularity.sort_by_key(|item| std::cmp::Reverse(visits.get(item.index()).len()));
         let facet_demand = content.facets.demand(|item| visits.get(item.index()).len() as f32);
-        Self { sessions, visits, by_popularity, followers, companions, facet_demand }
+        let clock = log.clock();
+        let trends = trends(&log, &clock, items);
+        let lately = |item: ItemId| trends.get(item.index()).map_or(0.0, |trend| trend.recent[1]);
+        let facet_trend =
+            content.facets.demand(lately).iter().zip(&facet_demand).map(|(now, ever)| now - ever).collect();
+        let rising = content
+            .catalog
+            .ids()
+            .zip(&trends)
+            .map(|(item, trend)| (item, 3.0 * trend.recent[0] + trend.recent[1]));
+        let by_trend = strongest(rising, TRENDING).into_iter().map(|pair| pair.0).collect();
+
+        for links in [&mut learned.followers, &mut learned.companions, &mut learned.ease] {
+            (links.len()..items).for_each(|_| links.push([]));
+        }
+        learned.network.iter_mut().for_each(|network| network.grow(&content.vectors));
+        let (adapter, standings) = (std::mem::take(&mut learned.adapter), Vec::new());
+        let mut behaviour = Self {
+            log,
+            clock,
+            learned,
+            visits,
+            by_popularity,
+            by_trend,
+            facet_demand,
+            facet_trend,
+            trends,
+            standings,
+        };
+        behaviour.adapt(adapter, content);
+        behaviour
+    }
+
+    pub fn adapt(&mut self, adapter: Adapter, content: &Content) {
+        let vectors = &content.vectors;
+        let standing = |item: ItemId| {
+            let near = vectors.neighbours.get(item.index());
+            let near_count =
+                near.iter().map(|pair| self.count(pair.0)).sum::<f32>() / near.len().max(1) as f32;
+            let kind = dot(vectors.reduced(item), adapter.usual(vectors)) * vectors.reduced_width() as f32;
+            [self.count(item).ln_1p(), (near_count + 0.1).ln(), kind]
+        };
+        self.standings = content.catalog.ids().map(standing).collect();
+        self.learned.adapter = adapter;
+    }
+
+    /// The logs of the item's popularity, of that of items with a similar text, and of its kind of text's.
+    pub fn standing(&self, item: ItemId) -> [f32; 3] {
+        self.standings[item.index()]
+    }
+
+    pub fn trend(&self, item: ItemId) -> Trend {
+        self.trends.get(item.index()).copied().unwrap_or_default()
     }
 
     /// How many sessions have the item.
@@ -75,23 +156,45 @@ impl Behaviour {
     }
 
     /// Session kNN: each item's share of the votes of the sessions most like `history`.
-    pub fn neighbour_votes(&self, history: &[ItemId]) -> FxHashMap<ItemId, f32> {
-        let mut overlaps: FxHashMap<u32, (f32, Visit)> = FxHashMap::default();
-        for (item, weight) in recent(history) {
-            let rarity = (1.0 + self.sessions.len() as f32 / (1.0 + self.count(item))).ln();
+    pub fn neighbour_votes(&self, history: &[ItemId]) -> FxHashMap<ItemId, Votes> {
+        // Each session's visit is to the latest of the history's items that it has, which is so many steps old.
+        let mut overlaps: FxHashMap<u32, (f32, Visit, usize)> = FxHashMap::default();
+        for (age, (item, weight)) in recent(history).enumerate() {
+            let rarity = (1.0 + self.log.sessions.len() as f32 / (1.0 + self.count(item))).ln();
             for &visit in self.visits.get(item.index()).iter().rev().take(SESSIONS_PER_ITEM) {
-                overlaps.entry(visit.session).or_insert((0.0, visit)).0 += weight * rarity;
+                overlaps.entry(visit.session).or_insert((0.0, visit, age)).0 += weight * rarity;
             }
         }
-        let similarity = |(&session, &(overlap, _)): (&u32, &(f32, Visit))| {
-            (session, overlap / (self.sessions.get(session as usize).len() as f32).sqrt())
+        let similarity = |(&session, &(overlap, ..)): (&u32, &(f32, Visit, usize))| {
+            (session, overlap / (self.log.sessions.get(session as usize).len() as f32).sqrt())
         };
         let neighbours = strongest(overlaps.iter().map(similarity), NEIGHBOUR_SESSIONS);
         let total: f32 = neighbours.iter().map(|neighbour| neighbour.1).sum();
-        let mut votes = FxHashMap::default();
+        let mut votes = FxHashMap::<ItemId, Votes>::default();
         for (session, similarity) in neighbours {
             for (item, _) in self.around(overlaps[&session].1, TOGETHER_WINDOW) {
-                *votes.entry(item).or_default() += similarity / total;
+                votes.entry(item).or_default().anywhere += similarity / total;
+            }
+        }
+
+        let fresh = overlaps.values().filter(|overlap| overlap.2 < FOLLOW_WINDOW);
+        let claim = |&(overlap, _, age): &(f32, Visit, usize)| overlap * overlap / (1 << (2 * age)) as f32;
+        let guides = strongest(fresh.map(|overlap| (overlap.1.session, claim(overlap))), NEIGHBOUR_SESSIONS);
+        let total: f32 = guides.iter().map(|guide| guide.1).sum();
+        for (session, claim) in guides {
+            for (item, steps) in self.around(overlaps[&session].1, FOLLOW_WINDOW).filter(|pair| pair.1 != 0) {
+                votes.entry(item).or_default().beside[usize::from(steps > 0)] +=
+                    claim / total / (steps * steps) as f32;
+            }
+        }
+        for (age, item) in history.iter().rev().take(FOLLOW_WINDOW).enumerate() {
+            let mut weight = (1.0 - LATELY) / (1 << (2 * age)) as f32;
+            for &visit in self.visits.get(item.index()).iter().rev().take(LATEST_VISITS) {
+                for (other, steps) in self.around(visit, FOLLOW_WINDOW).filter(|pair| pair.1 != 0) {
+                    votes.entry(other).or_default().lately[usize::from(steps > 0)] +=
+                        weight / (steps * steps) as f32;
+                }
+                weight *= LATELY;
             }
         }
         votes
@@ -99,7 +202,7 @@ impl Behaviour {
 
     /// The items within `window` steps of a visit, with their signed distances.
     fn around(&self, visit: Visit, window: usize) -> impl Iterator<Item = (ItemId, isize)> {
-        let (events, at) = (self.sessions.get(visit.session as usize), visit.position as usize);
+        let (events, at) = (self.log.sessions.get(visit.session as usize), visit.position as usize);
         (at.saturating_sub(window)..events.len().min(at + window + 1))
             .map(move |n| (events[n], n as isize - at as isize))
     }

@@ -4,13 +4,25 @@ use std::borrow::Cow;
 
 use reflectrec_data::{Catalog, ItemId, Lists};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
+use super::Log;
+use crate::knowledge::Gazetteer;
 use crate::words::words;
 
 pub(crate) type FacetId = u32;
 
-/// Field 0 holds the words of titles. The attributes with labels follow.
+/// Field 0 holds the words of titles. The attributes with labels follow, and then the fields that the
+/// LLM read out of titles.
 pub(crate) const TITLE: usize = 0;
+
+/// A facet by name: a title word (in the field `title`) or a label.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Label {
+    pub field: String,
+    pub value: String,
+}
 
 pub(crate) struct Facet {
     pub field: usize,
@@ -20,6 +32,7 @@ pub(crate) struct Facet {
 
 pub(crate) struct Facets {
     pub fields: Vec<String>,
+    first_read: usize,
     facets: Vec<Facet>,
     /// For each field, its facets by name.
     names: Vec<FxHashMap<String, FacetId>>,
@@ -30,11 +43,15 @@ pub(crate) struct Facets {
 }
 
 impl Facets {
-    pub fn new(catalog: &Catalog, sessions: &Lists<ItemId>) -> Self {
+    pub fn new(catalog: &Catalog, gazetteer: &Gazetteer, log: &Log) -> Self {
         let labelled: Vec<_> =
             catalog.attributes().iter().filter(|attribute| !attribute.is_numeric()).collect();
-        let fields: Vec<String> =
+        let mut fields: Vec<String> =
             ["title".to_owned()].into_iter().chain(labelled.iter().map(|a| a.name.clone())).collect();
+        let first_read = fields.len();
+        // A column of the user's own takes the place of a field of that name.
+        fields
+            .extend(gazetteer.fields().into_iter().filter(|field| catalog.attribute_named(field).is_none()));
         let mut names = vec![FxHashMap::<String, FacetId>::default(); fields.len()];
         let mut facets = Vec::new();
         let mut intern = |(field, name): (usize, Cow<str>)| {
@@ -50,17 +67,23 @@ impl Facets {
             let labels = (1..)
                 .zip(&labelled)
                 .flat_map(|(field, a)| a.labels(item).map(move |label| (field, label.into())));
-            let mut ids: Vec<FacetId> = title.chain(labels).map(&mut intern).collect();
+            let read =
+                gazetteer.labels(&catalog.item(item).title).into_iter().filter_map(|(field, label)| {
+                    Some((
+                        first_read + fields[first_read..].iter().position(|name| name == field)?,
+                        label.into(),
+                    ))
+                });
+            let mut ids: Vec<FacetId> = title.chain(labels).chain(read).map(&mut intern).collect();
             ids.sort_unstable();
             ids.dedup();
             ids
         };
         let ids: Lists<FacetId> = catalog.ids().map(own_facets).collect();
 
-        let mut events = vec![0u32; catalog.len()];
-        sessions.parts().1.iter().for_each(|item| events[item.index()] += 1);
+        let events = log.counts(catalog.len());
         let mut order: Vec<ItemId> = catalog.ids().collect();
-        order.sort_by_key(|item| std::cmp::Reverse(events[item.index()]));
+        order.sort_by(|a, b| events[b.index()].total_cmp(&events[a.index()]));
         let pairs =
             order.iter().flat_map(|&item| ids.get(item.index()).iter().map(move |&id| (id as usize, item)));
         let holders = Lists::group(facets.len(), pairs);
@@ -75,7 +98,7 @@ impl Facets {
             own.clone().for_each(|(_, facet)| squares[facet.field] += facet.rarity * facet.rarity);
             of_item.push(own.map(|(id, facet)| (id, facet.rarity / squares[facet.field].sqrt().max(1e-12))));
         }
-        Self { fields, facets, names, of_item, holders }
+        Self { fields, first_read, facets, names, of_item, holders }
     }
 
     pub fn get(&self, id: FacetId) -> &Facet {
@@ -86,8 +109,21 @@ impl Facets {
         self.fields.iter().position(|field| field == name)
     }
 
-    pub fn find(&self, field: &str, name: &str) -> Option<FacetId> {
-        self.names[self.field_named(field)?].get(name).copied()
+    pub fn find(&self, label: &Label) -> Option<FacetId> {
+        self.names[self.field_named(&label.field)?].get(&label.value).copied()
+    }
+
+    pub fn label(&self, id: FacetId) -> Label {
+        Label { field: self.fields[self.get(id).field].clone(), value: self.get(id).name.clone() }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = FacetId> + use<> {
+        0..self.facets.len() as FacetId
+    }
+
+    /// Whether the LLM read this field out of the titles.
+    pub fn is_read(&self, field: usize) -> bool {
+        field >= self.first_read
     }
 
     pub fn of(&self, item: ItemId) -> &[(FacetId, f32)] {

@@ -1,18 +1,36 @@
 //! The evidence that the base ranker weighs. Each signal proposes a bounded number of candidates from
 //! precomputed neighbours, and can score any item.
 
+mod adapter;
 mod behaviour;
+mod ease;
+mod evidence;
 mod facets;
 mod features;
+mod layout;
 mod links;
+mod log;
+mod nearest;
+mod phrases;
+mod scales;
+mod trend;
 mod vectors;
 
-pub(crate) use behaviour::Behaviour;
-pub(crate) use facets::{FacetId, Facets, TITLE};
-pub(crate) use features::{Evidence, Feature, Signal, layout};
+pub(crate) use adapter::Adapter;
+pub(crate) use behaviour::{Behaviour, Learned, Votes};
+pub(crate) use ease::ease;
+pub(crate) use evidence::Evidence;
+pub(crate) use facets::{FacetId, Facets, Label, TITLE};
+pub(crate) use layout::{Feature, Signal, layout};
 pub(crate) use links::{Links, strongest};
-use reflectrec_data::{Catalog, ItemId, Lists};
+pub(crate) use log::{Clock, Log};
+use phrases::Phrases;
+use reflectrec_data::{Catalog, ItemId};
+use scales::{Scale, scales};
+pub(crate) use trend::presence;
 pub(crate) use vectors::Vectors;
+
+use crate::knowledge::{Knowledge, Leanings};
 
 const RECENT_ITEMS: usize = 30;
 const DECAY: f32 = 0.85;
@@ -33,31 +51,17 @@ pub(crate) struct Content {
     pub vectors: Vectors,
     pub facets: Facets,
     pub scales: Vec<Scale>,
-}
-
-/// A numeric attribute as ranks from 0 to 1, so that its unit and its outliers do not matter.
-pub(crate) struct Scale {
-    pub attribute: usize,
-    pub ranks: Vec<Option<f32>>,
+    pub knowledge: Knowledge,
+    phrases: Phrases,
+    leanings: Option<Leanings>,
 }
 
 impl Content {
-    pub fn new(catalog: Catalog, vectors: Vectors, sessions: &Lists<ItemId>) -> Self {
-        let numeric = catalog.attributes().iter().enumerate().filter(|(_, attribute)| attribute.is_numeric());
-        let scales = numeric.map(|(position, attribute)| {
-            let mut sorted: Vec<f64> = catalog.ids().filter_map(|item| attribute.number(item)).collect();
-            sorted.sort_unstable_by(f64::total_cmp);
-            let rank =
-                |x: f64| (sorted.partition_point(|&y| y < x) + sorted.partition_point(|&y| y <= x)) as f32;
-            let ranks =
-                catalog.ids().map(|item| Some(rank(attribute.number(item)?) / (2 * sorted.len()) as f32));
-            Scale { attribute: position, ranks: ranks.collect() }
-        });
-        Self { scales: scales.collect(), facets: Facets::new(&catalog, sessions), vectors, catalog }
-    }
-
-    pub fn scale_name(&self, scale: usize) -> &str {
-        &self.catalog.attributes()[self.scales[scale].attribute].name
+    pub fn new(catalog: Catalog, vectors: Vectors, knowledge: Knowledge, log: &Log) -> Self {
+        let (facets, phrases) =
+            rayon::join(|| Facets::new(&catalog, &knowledge.gazetteer, log), || Phrases::new(&catalog));
+        let leanings = knowledge.affinity.as_ref().map(|affinity| affinity.spread(&catalog, &vectors));
+        Self { scales: scales(&catalog), leanings, phrases, facets, knowledge, vectors, catalog }
     }
 }
 

@@ -1,21 +1,16 @@
-//! Each item's text as a vector, and its nearest items.
+//! Each item's text as a vector.
 
-use rand::seq::IndexedRandom;
-use rayon::prelude::*;
 use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::{Encoder, Progress, add_scaled, dot, normalize};
-use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
-use rten_tensor::Matrix;
+use reflectrec_llm::{Encoder, Progress, add_scaled, normalize};
 
-use super::links::{Links, strongest};
+use super::links::Links;
+use super::nearest::{GROUP, mend, nearest};
 use super::recent;
-use crate::{Result, seeds};
+use crate::matrix::{eigen, multiply, row, rows};
+use crate::{Error, Result};
 
-const NEIGHBOURS: usize = 30;
-/// Up to this many items are compared all against all. A larger catalogue is first split into such
-/// groups, in several ways, so the work grows in step with it.
-const GROUP: usize = 20_000;
-const SPLITS: usize = 3;
+const REDUCED_WIDTH: usize = 96;
+const SAMPLED_FOR_AXES: usize = 20_000;
 
 #[derive(Default)]
 pub(crate) struct Vectors {
@@ -23,11 +18,26 @@ pub(crate) struct Vectors {
     pub width: usize,
     pub values: Vec<f32>,
     pub neighbours: Links,
+    /// The mean that was taken from each vector, then the principal axes, scaled so that a reduced
+    /// vector has a length of about 1. Updates keep it, as weights have been fitted to it.
+    pub frame: Vec<f32>,
+    reduced: Vec<f32>,
 }
 
 impl Vectors {
     pub fn none(catalog: &Catalog) -> Self {
         Self { neighbours: catalog.ids().map(|_| []).collect(), ..Self::default() }
+    }
+
+    /// `None` unless the parts fit together.
+    pub fn from_parts(values: Vec<f32>, frame: Vec<f32>, neighbours: Links) -> Option<Self> {
+        let width = values.len().checked_div(neighbours.len())?;
+        let fits = values.len() == width * neighbours.len()
+            && frame.len().is_multiple_of(width)
+            && frame.len() >= width;
+        let reduced =
+            fits.then(|| multiply(rows(&values, width), rows(&frame[width..], width).transposed()))?;
+        Some(Self { width, values, neighbours, frame, reduced })
     }
 
     /// What the encoder reads of an item. Empty for an item with no title and no attributes.
@@ -36,28 +46,73 @@ impl Vectors {
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(". ")
     }
 
-    pub fn fit(catalog: &Catalog, encoder: &Encoder, seed: u64, progress: &dyn Progress) -> Result<Self> {
+    /// Embeds the items whose text is not the same in `earlier`.
+    pub fn fit(
+        catalog: &Catalog,
+        encoder: &Encoder,
+        earlier: Option<(&Catalog, &Self)>,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let earlier = earlier.filter(|earlier| earlier.1.width > 0);
         let described =
             catalog.ids().map(|item| (item, Self::text(catalog, item))).filter(|(_, text)| !text.is_empty());
-        let (items, texts): (Vec<ItemId>, Vec<String>) = described.unzip();
-        let encoded = encoder.encode(&texts, progress)?;
-        let Some(width) = encoded.first().map(Vec::len) else { return Ok(Self::none(catalog)) };
+        let (kept, new): (Vec<_>, Vec<_>) = described.partition(|(item, text)| {
+            earlier.is_some_and(|(catalog, _)| {
+                item.index() < catalog.len() && Self::text(catalog, *item) == *text
+            })
+        });
+        let (items, texts): (Vec<ItemId>, Vec<String>) = new.into_iter().unzip();
+        let mut encoded = encoder.encode(&texts, progress)?;
+        let Some(width) = encoded.first().map(Vec::len).or(earlier.map(|earlier| earlier.1.width)) else {
+            return Ok(Self::none(catalog));
+        };
+        if earlier.is_some_and(|earlier| earlier.1.width != width) {
+            return Err(Error::Settings(
+                "the encoder is not the one that the model was trained with".to_owned(),
+            ));
+        }
 
         // What all items have in common says nothing about any two of them.
-        let mut mean = vec![0.0; width];
-        encoded.iter().for_each(|vector| add_scaled(&mut mean, (encoded.len() as f32).recip(), vector));
-        let mut vectors = Self { width, values: vec![0.0; catalog.len() * width], ..Self::default() };
-        for (item, mut vector) in items.iter().zip(encoded) {
-            add_scaled(&mut vector, -1.0, &mean);
-            normalize(&mut vector);
-            vectors.values[item.index() * width..][..width].copy_from_slice(&vector);
+        let mut frame = earlier.map_or_else(|| mean(&encoded, width), |earlier| earlier.1.frame.clone());
+        let mut values = earlier.map(|earlier| earlier.1.values.clone()).unwrap_or_default();
+        values.resize(catalog.len() * width, 0.0);
+        for (item, vector) in items.iter().zip(&mut encoded) {
+            add_scaled(vector, -1.0, &frame[..width]);
+            normalize(vector);
+            values[item.index() * width..][..width].copy_from_slice(vector);
         }
-        vectors.neighbours = vectors.nearest(items, catalog.len(), seed);
+        if earlier.is_none() {
+            frame.extend(axes(&encoded, width));
+        }
+        let mut vectors =
+            Self::from_parts(values, frame, Self::none(catalog).neighbours).expect("made to fit");
+        let all: Vec<ItemId> = kept.iter().map(|pair| pair.0).chain(items.iter().copied()).collect();
+        vectors.neighbours = match earlier {
+            Some((_, earlier)) if items.len() < GROUP / 4 => {
+                mend(&vectors, &earlier.neighbours, &items, &all)
+            }
+            _ => nearest(&vectors, all, seed),
+        };
         Ok(vectors)
     }
 
     pub fn of(&self, item: ItemId) -> &[f32] {
-        &self.values[item.index() * self.width..][..self.width]
+        row(&self.values, self.width, item.index())
+    }
+
+    pub fn reduced_width(&self) -> usize {
+        (self.frame.len() / self.width.max(1)).saturating_sub(1)
+    }
+
+    /// The item's vector on the catalogue's principal axes, each with the same spread.
+    pub fn reduced(&self, item: ItemId) -> &[f32] {
+        row(&self.reduced, self.reduced_width(), item.index())
+    }
+
+    /// The items' reduced vectors, end to end.
+    pub fn gather(&self, items: impl Iterator<Item = ItemId>) -> Vec<f32> {
+        Vec::from_iter(items.map(|item| self.reduced(item))).concat()
     }
 
     /// A session as one unit vector, in which recent items count most.
@@ -67,58 +122,23 @@ impl Vectors {
         normalize(&mut sum);
         sum
     }
+}
 
-    fn nearest(&self, items: Vec<ItemId>, catalog_len: usize, seed: u64) -> Links {
-        let mut rng = seeds::stream(seed, "text neighbours");
-        let mut found = vec![Vec::new(); catalog_len];
-        let mut groups = vec![items.clone(); if items.len() > GROUP { SPLITS } else { 1 }];
-        while let Some(mut group) = groups.pop() {
-            if group.len() > GROUP {
-                let mut axis = vec![0.0; self.width];
-                for (&item, sign) in group.sample(&mut rng, 2).zip([1.0, -1.0]) {
-                    add_scaled(&mut axis, sign, self.of(item));
-                }
-                let along = group.iter().map(|&item| (item, dot(self.of(item), &axis)));
-                group = strongest(along, usize::MAX).into_iter().map(|pair| pair.0).collect();
-                groups.extend([group.split_off(group.len() / 2), group]);
-                continue;
-            }
-            for (item, mut near) in group.iter().zip(self.nearest_within(&group)) {
-                near.append(&mut found[item.index()]);
-                near.sort_by_key(|pair| pair.0);
-                near.dedup_by_key(|pair| pair.0);
-                found[item.index()] = strongest(near, NEIGHBOURS);
-            }
-        }
-        found.into_iter().collect()
-    }
+fn mean(vectors: &[Vec<f32>], width: usize) -> Vec<f32> {
+    let mut mean = vec![0.0; width];
+    vectors.iter().for_each(|vector| add_scaled(&mut mean, (vectors.len() as f32).recip(), vector));
+    mean
+}
 
-    fn nearest_within(&self, group: &[ItemId]) -> Vec<Vec<(ItemId, f32)>> {
-        const ROWS: usize = 240;
-        let rows: Vec<f32> = group.iter().flat_map(|&item| self.of(item)).copied().collect();
-        let gemm = GemmExecutor::<f32>::new();
-        let all = gemm.prepack_b(Matrix::from_data([group.len(), self.width], rows.as_slice()).transposed());
-        let mut nearest = Vec::with_capacity(group.len());
-        let mut cosines = vec![0.0; ROWS.min(group.len()) * group.len()];
-        for (items, rows) in group.chunks(ROWS).zip(rows.chunks(ROWS * self.width)) {
-            let (cosines, rows) = (
-                &mut cosines[..items.len() * group.len()],
-                Matrix::from_data([items.len(), self.width], rows),
-            );
-            gemm.gemm(cosines, GemmInputA::Unpacked(rows), GemmInputB::Packed(&all), GemmOptions::default())
-                .expect("shapes agree");
-            nearest.par_extend(cosines.par_chunks(group.len()).zip(items).map(|(row, item)| {
-                // Each chunk's best is a distinct item, which gives a cheap floor for the true best.
-                let peaks = row
-                    .chunks(row.len().div_ceil(4 * NEIGHBOURS))
-                    .map(|chunk| chunk.iter().copied().fold(-1.0, f32::max));
-                let floor = strongest((0..).zip(peaks), NEIGHBOURS + 1)
-                    .get(NEIGHBOURS)
-                    .map_or(-1.0, |peak: &(u32, f32)| peak.1);
-                let others = group.iter().copied().zip(row.iter().copied());
-                strongest(others.filter(|(other, cosine)| *cosine >= floor && other != item), NEIGHBOURS)
-            }));
-        }
-        nearest
-    }
+fn axes(vectors: &[Vec<f32>], width: usize) -> Vec<f32> {
+    let sample: Vec<f32> =
+        vectors.iter().step_by(1 + vectors.len() / SAMPLED_FOR_AXES).flatten().copied().collect();
+    let (count, sample) = ((sample.len() / width) as f32, rows(&sample, width));
+    let mut axes = eigen(&multiply(sample.transposed(), sample), width);
+    axes.retain(|axis| axis.0 > 1e-4 * count);
+    axes.truncate(REDUCED_WIDTH);
+    let kept = axes.len() as f32;
+    axes.into_iter()
+        .flat_map(|(square, axis)| axis.into_iter().map(move |x| x * (count / square / kept).sqrt()))
+        .collect()
 }

@@ -56,15 +56,15 @@ struct UserState {
 type Users = FxHashMap<usize, UserState>;
 
 impl Learner<'_> {
-    /// Spends at most `part` of the tokens that are left. There is no assessor if that paid for no set.
-    pub fn learn(&self, timelines: &[Timeline], part: f64) -> Result<(Option<Assessor>, Memory, Rewrites)> {
+    /// Spends at most `tokens`. There is no assessor if that paid for no set.
+    pub fn learn(&self, timelines: &[Timeline], tokens: u64) -> Result<(Option<Assessor>, Memory, Rewrites)> {
         let (srlf, catalog_len) = (&self.settings.srlf, self.content.catalog.len());
         let events: Vec<ItemId> = timelines.iter().flat_map(Timeline::visible).copied().collect();
         let audiences = Audiences::new(timelines, catalog_len);
         let mut rng = seeds::stream(self.seed, "srlf sets");
         let (mut assessor, mut memory, mut users) = (None, Memory::default(), Users::default());
         let mut tally = Rewrites { users: timelines.len(), ..Rewrites::default() };
-        let reserve = (self.llm.tokens_left() as f64 * (1.0 - part)) as u64;
+        let reserve = self.llm.tokens_left().saturating_sub(tokens);
         let share = |label, parts: f64| {
             let tokens = self.llm.tokens_left().saturating_sub(reserve) as f64 / parts;
             Share::of(self.llm, label, tokens as u64, self.progress)

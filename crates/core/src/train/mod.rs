@@ -4,30 +4,36 @@ mod auto;
 mod base;
 mod folds;
 mod re2llm;
+mod recipe;
 mod report;
 mod sampler;
 mod srlf;
+mod update;
 
-use folds::{Example, FITTED, Folds, REPORT};
+use folds::{Example, Folds, REPORT};
 use rayon::prelude::*;
-use reflectrec_data::{Dataset, ItemId, Lists, Session};
+use reflectrec_data::{Dataset, Session};
 use reflectrec_llm::{Encoder, Llm, Progress, Unit};
 use report::Outcome;
 pub use report::{Estimate, Report, Stage};
 use rustc_hash::FxHashSet;
+pub use update::{Intake, update};
 
 use crate::cases::{TOP, ndcg};
 use crate::judge::{Judge, Prompts};
-use crate::model::{Pipeline, Request};
-use crate::re2llm::Teacher;
-use crate::signals::{Behaviour, Content, Vectors, layout};
+use crate::knowledge::Knowledge;
+use crate::model::Pipeline;
+use crate::nn::SequenceModel;
+use crate::re2llm::{Reviewer, Teacher};
+use crate::signals::{Content, Log, Vectors, layout};
 use crate::srlf::Learner;
-use crate::{Error, Method, Model, Result, Settings};
+use crate::{Error, Hint, HintFile, Method, Model, Result, Settings};
 
 /// People repeat if at least this share of events is of an item that the session already has.
 const REPEAT_RATE: f32 = 0.05;
+const MAX_HELD_OUT: usize = 4000;
 /// Past this many features there are fewer examples, so that their memory stays bounded.
-const PLAIN_WIDTH: usize = 50;
+const PLAIN_WIDTH: usize = 80;
 
 pub struct Training<'a> {
     pub method: Method,
@@ -37,6 +43,8 @@ pub struct Training<'a> {
     pub llm: Option<&'a Llm>,
     /// With none, titles count by their words alone.
     pub encoder: Option<&'a Encoder>,
+    /// What people added, edited or switched off.
+    pub hints: HintFile,
     pub progress: &'a dyn Progress,
 }
 
@@ -54,9 +62,39 @@ impl<'a> Training<'a> {
         }
     }
 
+    fn reviewer(&'a self, content: &'a Content, earlier: &'a [Hint]) -> Reviewer<'a> {
+        Reviewer {
+            file: &self.hints,
+            content,
+            earlier,
+            encoder: self.encoder,
+            rules_decide: self.method == Method::Auto,
+        }
+    }
+
+    fn finish(
+        &self,
+        content: Content,
+        log: Log,
+        network: Option<SequenceModel>,
+        sessions: Vec<Session>,
+        pipeline: Pipeline,
+        report: Report,
+    ) -> Model {
+        self.progress.begin("Counting the whole log", 0, Unit::Count(""));
+        let mut behaviour = self.count(log, &content);
+        behaviour.learned.network = network;
+        let keys = sessions.into_iter().map(|session| (session.user, session.id)).collect();
+        Model::new(content, behaviour, keys, pipeline, report)
+    }
+
     fn teacher(&self, content: &'a Content) -> Option<Teacher<'a>> {
         let prompts = Prompts { catalog: &content.catalog, history: self.settings.judge.history };
-        self.llm.map(|llm| Teacher { llm, prompts, style: self.settings.reflection.style })
+        self.llm.filter(|_| self.settings.re2llm.llm_picks).map(|llm| Teacher {
+            llm,
+            prompts,
+            style: self.settings.reflection.style,
+        })
     }
 }
 
@@ -72,34 +110,40 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     if !method.is_baseline() && sessions.iter().all(|session| session.items.len() < 2) {
         return Err(Error::NoSequences);
     }
+    let log = log_of(&sessions);
     let vectors = match training.encoder.filter(|_| !method.is_baseline()) {
-        Some(encoder) => Vectors::fit(&catalog, encoder, seed, progress)?,
+        Some(encoder) => Vectors::fit(&catalog, encoder, None, seed, progress)?,
         None => Vectors::none(&catalog),
     };
+    let knowledge = match training.llm.filter(|_| method == Method::Auto) {
+        Some(llm) => Some(Knowledge::learn(llm, (&catalog, &vectors), &log, settings, seed, progress)?),
+        None => None,
+    };
+    let study = knowledge.as_ref().map(Knowledge::study);
 
     progress.begin("Counting the log", 0, Unit::Count(""));
-    let events: Lists<ItemId> = sessions.iter().map(|session| session.items.iter().copied()).collect();
-    let content = Content::new(catalog, vectors, &events);
+    let content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log);
     let max_examples =
         (settings.ranker.max_examples * PLAIN_WIDTH).div_ceil(layout(&content).len().max(PLAIN_WIDTH));
-    let folds = Folds::new(&content, &sessions, max_examples, seed);
+    let mut folds =
+        Folds::new(&content, &sessions, &log, max_examples, seed, |log| training.count(log, &content));
+    training.train_networks(&mut folds, &content);
     let repeats = settings.ranker.repeats.unwrap_or_else(|| people_repeat(&sessions));
     let pipeline = Pipeline::new(method, settings.clone(), seed, repeats);
-    let report = Report { ranked_among: "the whole catalogue".to_owned(), ..Report::default() };
+    let report = Report { ranked_among: "the whole catalogue".to_owned(), study, ..Report::default() };
     let mut run = Run { training, content: &content, folds: &folds, pipeline, report };
     run.fit()?;
     let Run { pipeline, mut report, .. } = run;
     report.usage = training.llm.map(Llm::usage).unwrap_or_default();
 
+    let network = folds.views.swap_remove(0).learned.network;
     drop(folds);
-    let behaviour = Behaviour::fit(events, &content);
-    Ok(Model::new(
-        content,
-        behaviour,
-        sessions.into_iter().map(|session| session.user).collect(),
-        pipeline,
-        report,
-    ))
+    let network = network.map(|network| training.catch_up(network, &log, &content, 0..log.sessions.len()));
+    Ok(training.finish(content, log, network, sessions, pipeline, report))
+}
+
+fn log_of(sessions: &[Session]) -> Log {
+    Log::new(sessions.iter().map(|session| (&session.items[..], &session.times[..])))
 }
 
 fn people_repeat(sessions: &[Session]) -> bool {
@@ -120,20 +164,17 @@ struct Run<'a> {
     report: Report,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     fn fit(&mut self) -> Result<()> {
-        let &Training { method, llm, ref settings, seed, progress, .. } = self.training;
+        let &Training { method, llm, .. } = self.training;
         match (method, llm) {
             (Method::Auto, _) => auto::train(self),
             (Method::Re2llm | Method::Srlf, Some(llm)) => {
-                progress.begin("Fitting the ranker that supplies candidates", 0, Unit::Count(""));
-                let (examples, repeats) = (self.folds.examples(FITTED), self.pipeline.repeats);
-                self.pipeline.ranker =
-                    Some(base::fit(self.content, &examples, repeats, settings.ranker.ridge, seed).0);
+                self.pipeline.ranker = Some(base::fit(self).base);
                 if method == Method::Re2llm { re2llm::train(self, llm) } else { srlf::train(self, llm) }
             }
             _ => {
-                let held_out = self.folds.examples(REPORT);
+                let held_out = self.held_out();
                 let popular = self.report_popularity(&held_out);
                 if method != Method::Popular {
                     self.report.add(method.name(), &fast_outcomes(&self.pipeline, &held_out), &popular, None);
@@ -141,6 +182,10 @@ impl Run<'_> {
                 Ok(())
             }
         }
+    }
+
+    fn held_out(&self) -> Vec<Example<'a>> {
+        self.folds.examples(REPORT).into_iter().take(MAX_HELD_OUT).collect()
     }
 
     /// Every table starts with popularity, which some published gains do not beat.
@@ -156,8 +201,7 @@ impl Run<'_> {
 /// Held-out queries go through the very code that serves real ones.
 fn fast_outcomes(pipeline: &Pipeline, held_out: &[Example]) -> Vec<Outcome> {
     let outcome = |example: &Example| {
-        let ranking =
-            pipeline.fast(example.signals, &Request::open(example.history, example.asker, TOP), false);
+        let ranking = pipeline.fast(example.signals, &example.request(TOP), false);
         Outcome {
             owner: example.owner,
             ndcg: ranking.place_of(example.target).map_or(0.0, ndcg),
@@ -165,4 +209,10 @@ fn fast_outcomes(pipeline: &Pipeline, held_out: &[Example]) -> Vec<Outcome> {
         }
     };
     held_out.par_iter().map(outcome).collect()
+}
+
+/// The share of a stage's fitted effect that it earns: as much of its gain in log-loss as chance would
+/// not give. Fitting a useless weight lowers twice the log-loss by about 1.
+fn trust(gain: f32, weights: usize) -> f32 {
+    (1.0 - (weights + 1) as f32 / (2.0 * gain).max(1e-6)).max(0.0)
 }

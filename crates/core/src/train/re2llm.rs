@@ -36,10 +36,10 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
         capacity: settings.re2llm.hints,
         funded: &|| share.lasts(),
     };
-    let (hints, reflections) = explorer.explore(&cases)?;
+    let (hints, reflections) = explorer.explore(&cases, &training.reviewer(content, &[]))?;
     report.reflections = Some(reflections);
     let paid = Metered(&arena, Share::begin(llm, "Training the hint policy", 0.8, progress));
-    pipeline.hints = HintBase::learn(hints, &cases, &paid, &settings.policy, seed)?;
+    pipeline.hints = HintBase::default().learn(hints, &cases, &paid, &settings.policy, seed)?;
 
     // The first weights saw few lists with a focus, and the rewards paid for many more.
     arena.weights =

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use reflectrec_llm::Usage;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reflections, Repairs, Rewrites};
+use crate::{Intake, Reflections, Repairs, Rewrites, Study};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// What the held-out targets were ranked among.
     pub ranked_among: String,
     pub stages: Vec<Stage>,
+    /// Where the report is of an update.
+    pub intake: Option<Intake>,
+    pub study: Option<Study>,
     pub reflections: Option<Reflections>,
     pub rewrites: Option<Rewrites>,
     pub repairs: Option<Repairs>,
@@ -79,7 +82,7 @@ impl Report {
 
 impl Estimate {
     /// `None` with fewer than two owners, who give no interval.
-    fn of(values: Vec<(u32, f32)>) -> Option<Self> {
+    pub(super) fn of(values: Vec<(u32, f32)>) -> Option<Self> {
         let count = values.len() as f32;
         let mean = values.iter().map(|pair| pair.1).sum::<f32>() / count;
         let mut deviations: BTreeMap<u32, f32> = BTreeMap::new();

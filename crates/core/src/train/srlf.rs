@@ -5,7 +5,7 @@ use reflectrec_llm::Llm;
 use super::folds::REPORT;
 use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
 use super::{Run, Training};
-use crate::budget::Share;
+use crate::budget::{Share, portion};
 use crate::judge::judge;
 use crate::model::Asker;
 use crate::{Error, Result};
@@ -18,7 +18,7 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let &Training { ref settings, seed, progress, .. } = training;
     let judge = judge(llm, &content.catalog, &settings.judge, seed);
     let (assessor, memory, rewrites) =
-        training.learner(llm, judge.as_ref(), content).learn(&folds.timelines, 0.88)?;
+        training.learner(llm, judge.as_ref(), content).learn(&folds.timelines, portion(llm, 0.88))?;
     let too_little = "there is no set to learn from: srlf needs a user or session with three events, and --max-llm-tokens enough for one set";
     pipeline.assessor = Some(assessor.ok_or_else(|| Error::Settings(too_little.to_owned()))?);
     pipeline.memory = memory;

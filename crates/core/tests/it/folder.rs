@@ -30,7 +30,7 @@ fn saving_over_a_model_replaces_it_and_nothing_else() {
     fs::write(folder.path().join("notes.txt"), "mine").unwrap();
     fit(plain_shop(), Method::Popular, None).save(folder.path()).unwrap();
     assert_eq!(Model::load(folder.path()).unwrap().method(), Method::Popular);
-    assert_eq!(names(folder.path()).len(), 4, "a lock, one data folder, model.json and the notes");
+    assert_eq!(names(folder.path()).iter().filter(|name| name.starts_with("data-")).count(), 1);
     assert_eq!(fs::read_to_string(folder.path().join("notes.txt")).unwrap(), "mine");
 }
 

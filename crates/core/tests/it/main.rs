@@ -1,6 +1,9 @@
 mod contract;
 mod folder;
+mod hint_file;
+mod knowledge;
 mod ranker;
 mod re2llm;
 mod srlf;
 mod support;
+mod update;

@@ -64,6 +64,32 @@ fn the_baselines_count_sessions() {
 }
 
 #[test]
+fn sasrec_and_ease_learn_what_goes_with_what() {
+    let best = |method, step: fn(usize, usize) -> usize| {
+        let answer = fit(log(step), method, None).recommend(&Query::after(["i3", "i10"])).unwrap();
+        answer.items[0].id.clone()
+    };
+    assert_eq!(best(Method::Sasrec, |session, n| (session + 7 * n) % 50), "i17");
+    assert_eq!(best(Method::Ease, |session, n| session % 7 + 7 * n.min(2)), "i17");
+}
+
+#[test]
+fn an_item_that_is_taken_now_beats_one_that_was_taken_more() {
+    // Each of 20 periods has its own hit, and the first period is the longest.
+    let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(0);
+    let rows = (0..2400usize).map(|session| {
+        let (hit, other) = (session.saturating_sub(400) / 100, rng.random_range(0..300));
+        format!("{session},i{other},{}\n{session},hit{hit},{}\n", 2 * session, 2 * session + 1)
+    });
+    let events = format!("session,item,time\n{}", rows.collect::<String>());
+    let best = |method| {
+        let model = fit(Dataset::parse(&events, "item\n").unwrap(), method, None);
+        model.recommend(&Query::after(["i5"])).unwrap().items[0].id.clone()
+    };
+    assert_eq!([Method::Popular, Method::Auto].map(best), ["hit0", "hit19"]);
+}
+
+#[test]
 fn a_judge_that_knows_nothing_more_gets_no_weight() {
     let model = fit(shop(300, |_| None), Method::Auto, Some(&copycat(200_000)));
     let judge = model.report().stages.last().unwrap();

@@ -1,10 +1,11 @@
 //! Scripted models and simulated logs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use reflectrec_core::{Answer, Method, Model, Query, Settings, Training, train};
+use reflectrec_core::{Answer, HintFile, Method, Model, Query, Settings, Stage, Training, train};
 use reflectrec_data::Dataset;
 use reflectrec_llm::{
     Cache, Completion, Encoder, Generation, LanguageModel, Likelihood, Llm, Result, Scoring, Silent,
@@ -82,6 +83,10 @@ pub fn copycat(budget: u64) -> Llm {
     scripted(budget, |_| String::new())
 }
 
+pub fn encoder() -> Encoder {
+    Encoder::new(Arc::new(BagOfWords), cache())
+}
+
 pub fn try_fit(
     dataset: Dataset,
     method: Method,
@@ -89,8 +94,11 @@ pub fn try_fit(
     settings: Settings,
     seed: u64,
 ) -> reflectrec_core::Result<Model> {
-    let encoder = Encoder::new(Arc::new(BagOfWords), cache());
-    train(dataset, &Training { method, settings, seed, llm, encoder: Some(&encoder), progress: &Silent })
+    let (encoder, hints) = (encoder(), HintFile::default());
+    train(
+        dataset,
+        &Training { method, settings, seed, llm, encoder: Some(&encoder), hints, progress: &Silent },
+    )
 }
 
 pub fn fit(dataset: Dataset, method: Method, llm: Option<&Llm>) -> Model {
@@ -124,8 +132,14 @@ pub fn shop(users: usize, next_kind: impl Fn(&str) -> Option<&'static str>) -> D
     {
         items += &format!("{colour}-{kind}-{size},{colour} {kind} no. {size},{colour},{kind},{size}\n");
     }
-    let (mut rng, mut events) = (Pcg64Mcg::seed_from_u64(3), "user_id,item_id\n".to_owned());
-    for user in 0..users {
+    Dataset::parse(&purchases(0..users, next_kind), &items).unwrap()
+}
+
+/// These users' events in the shop.
+pub fn purchases(users: Range<usize>, next_kind: impl Fn(&str) -> Option<&'static str>) -> String {
+    let (mut rng, mut events) =
+        (Pcg64Mcg::seed_from_u64(3 + users.start as u64), "user_id,item_id\n".to_owned());
+    for user in users {
         let (mut seen, mut last) = (Vec::new(), "");
         while seen.len() < 6 {
             let kind = next_kind(last).unwrap_or(KINDS[rng.random_range(0..KINDS.len())]);
@@ -137,7 +151,16 @@ pub fn shop(users: usize, next_kind: impl Fn(&str) -> Option<&'static str>) -> D
             }
         }
     }
-    Dataset::parse(&events, &items).unwrap()
+    events
+}
+
+/// A stove after a tent, a boot after a lamp, and so on.
+pub fn habit(last: &str) -> Option<&'static str> {
+    KINDS.chunks(2).find(|pair| pair[0] == last).map(|pair| pair[1])
+}
+
+pub fn stage<'a>(model: &'a Model, name: &str) -> &'a Stage {
+    model.report().stages.iter().find(|stage| stage.name.contains(name)).unwrap()
 }
 
 pub fn plain_shop() -> Dataset {

@@ -81,6 +81,13 @@ impl Engine {
     fn plan(&self, request: &Scoring) -> Result<(Vec<Plan>, usize)> {
         let prefix = self.text.prompt(&request.prefix)?;
         let mut plans: Vec<Plan> = Vec::new();
+        // Many branches share a context or a text.
+        let mut pieces = BTreeMap::new();
+        for text in request.continuations.iter().flat_map(|branch| [&branch.context, &branch.text]) {
+            if !pieces.contains_key(text) {
+                pieces.insert(text, self.text.piece(text)?);
+            }
+        }
         for (n, branch) in request.continuations.iter().enumerate() {
             if plans.last().is_none_or(|plan| plan.tree.len() > prefix.len() + BRANCH_TOKENS_PER_TREE) {
                 let mut plan = Plan::default();
@@ -88,8 +95,8 @@ impl Engine {
                 plans.push(plan);
             }
             let plan = plans.last_mut().expect("one was just added");
-            let (context, mut text) = (self.text.piece(&branch.context)?, self.text.piece(&branch.text)?);
-            text.truncate(request.max_tokens);
+            let (context, text) = (&pieces[&branch.context], &pieces[&branch.text]);
+            let text = &text[..text.len().min(request.max_tokens)];
             self.check_length(prefix.len() + context.len() + text.len())?;
             let mut node =
                 context.iter().fold(prefix.len() - 1, |node, &token| plan.tree.child(Some(node), token));

@@ -9,14 +9,16 @@ use crate::budget::Share;
 use crate::cases::Case;
 use crate::model::Pipeline;
 use crate::ranker::logit::Choice;
-use crate::re2llm::{Explorer, HintBase, RuleArena};
+use crate::re2llm::{Explorer, RuleArena};
 
-const BUDGET_SHARE: f64 = 0.4;
+const BUDGET_SHARE: f64 = 0.1;
+/// In an update, the hints' earlier weight counts as so many new queries.
+const INERTIA: f32 = 100.0;
 
 pub(super) fn learn(run: &mut Run, learn: &[Case], tune: &[Case]) -> Result<()> {
     let (training, progress) = (run.training, run.training.progress);
     let label = "Reflecting on misses";
-    let share = training.llm.map(|llm| Share::begin(llm, label, BUDGET_SHARE, progress));
+    let share = training.llm.map(|llm| Share::of_all(llm, label, BUDGET_SHARE, progress));
     if share.is_none() {
         progress.begin(label, 0, Unit::Count(""));
     }
@@ -27,13 +29,17 @@ pub(super) fn learn(run: &mut Run, learn: &[Case], tune: &[Case]) -> Result<()> 
         capacity: training.settings.re2llm.hints,
         funded: &|| share.as_ref().is_none_or(Share::lasts),
     };
-    let (hints, reflections) = explorer.explore(learn)?;
+    let earlier = std::mem::take(&mut run.pipeline.hints);
+    let (hints, reflections) = explorer.explore(learn, &training.reviewer(run.content, &earlier.hints))?;
     run.report.reflections = Some(reflections);
 
     progress.begin("Training the hint policy", 0, Unit::Count(""));
-    run.pipeline.hints = HintBase::learn(hints, learn, &RuleArena, &training.settings.policy, training.seed)?;
+    run.pipeline.hints = earlier.learn(hints, learn, &RuleArena, &training.settings.policy, training.seed)?;
     let choices: Vec<Choice> = tune.par_iter().map(|case| choice(&run.pipeline, case)).collect();
-    run.pipeline.hint_weight = earned_weights(&choices, 1).0[0].clamp(0.0, 1.0);
+    let earned = earned_weights(&choices, 1).0[0].clamp(0.0, 1.0);
+    let inertia = if earlier.hints.is_empty() { 0.0 } else { INERTIA };
+    let weight = &mut run.pipeline.hint_weight;
+    *weight += (earned - *weight) * tune.len() as f32 / (tune.len() as f32 + inertia).max(1.0);
     Ok(())
 }
 

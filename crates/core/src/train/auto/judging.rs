@@ -10,11 +10,13 @@ use super::{Outcome, Run, earned_weights};
 use crate::budget::Share;
 use crate::cases::{Case, TOP, ndcg};
 use crate::judge::{Judge, JudgeWeights, Marks};
-use crate::model::{Ranking, Request};
+use crate::model::Ranking;
 use crate::ranker::logit::softmax;
 use crate::{Result, seeds};
 
-const BUDGET_SHARE: f64 = 0.7;
+/// Of the whole budget.
+const WEIGHING: f64 = 0.14;
+const MEASURING: f64 = 0.04;
 const MAX_CASES: usize = 600;
 
 /// Sets the judge's weights, and returns the share of them that it earned.
@@ -23,7 +25,7 @@ const MAX_CASES: usize = 600;
 /// about the target is what it adds. Unlike a top ten, such a list always holds the target.
 pub(super) fn weigh(run: &mut Run, llm: &Llm, judge: &dyn Judge, tune: &[Case]) -> Result<f32> {
     let mut rng = seeds::stream(run.training.seed, "rivals");
-    let share = Share::begin(llm, "Weighing the judge", BUDGET_SHARE, run.training.progress);
+    let share = Share::of_all(llm, "Weighing the judge", WEIGHING, run.training.progress);
     let choices = share.spend(tune.iter().take(MAX_CASES), |case| {
         let beliefs = WeightedIndex::new(softmax(&case.scores)).expect("probabilities sum to 1");
         let rows = [0].into_iter().chain(beliefs.sample_iter(&mut rng));
@@ -43,9 +45,9 @@ pub(super) fn measure(
     held_out: &[Example],
     trust: f32,
 ) -> Result<()> {
-    let share = Share::begin(llm, "Measuring the judge", 1.0, run.training.progress);
+    let share = Share::of_all(llm, "Measuring the judge", MEASURING, run.training.progress);
     let pairs = share.spend(held_out, |example| {
-        let request = Request::open(example.history, example.asker, run.training.settings.judge.top);
+        let request = example.request(run.training.settings.judge.top);
         let fast = run.pipeline.fast(example.signals, &request, false);
         let before = outcome(example, &fast);
         // Reranking cannot change the figures of a target that is not among the top, so those cost nothing.

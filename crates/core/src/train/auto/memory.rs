@@ -5,26 +5,27 @@ use reflectrec_llm::Llm;
 use super::super::folds::{FITTED, REPORT};
 use super::{Run, base, earned_weights, fast_outcomes, hints, with_losses};
 use crate::Result;
+use crate::budget::portion;
 use crate::cases::Case;
 use crate::judge::Judge;
 use crate::model::Pipeline;
 use crate::ranker::logit::Choice;
 use crate::srlf::Memory;
 
-const BUDGET_SHARE: f64 = 0.55;
+const BUDGET_SHARE: f64 = 0.08;
 
 pub(super) fn learn(run: &mut Run, llm: &Llm, judge: &dyn Judge) -> Result<()> {
     let Run { training, content, folds, pipeline, report } = run;
     let (_, memory, rewrites) =
-        training.learner(llm, judge, content).learn(&folds.timelines, BUDGET_SHARE)?;
+        training.learner(llm, judge, content).learn(&folds.timelines, portion(llm, BUDGET_SHARE))?;
     (pipeline.memory, report.rewrites) = (memory, Some(rewrites));
     let encoder = training.encoder.filter(|_| pipeline.memory.texts().next().is_some());
-    let (Some(encoder), Some(ranker)) = (encoder, &pipeline.ranker) else { return Ok(()) };
+    let Some(encoder) = encoder else { return Ok(()) };
     pipeline.memory.embed(encoder, training.progress)?;
 
     let (fitted, held_out) = (folds.last_events(FITTED), folds.last_events(REPORT));
     let [tune, mut checked] = [&fitted, &held_out].map(|examples| {
-        let mut cases = base::score(ranker, examples, pipeline.repeats, pipeline.seed);
+        let mut cases = base::score(pipeline, examples);
         hints::apply(pipeline, &mut cases);
         cases
     });

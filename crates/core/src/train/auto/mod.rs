@@ -5,34 +5,30 @@ mod hints;
 mod judging;
 mod memory;
 
-use reflectrec_llm::Unit;
-
-use super::folds::{LEARN, REPORT, TUNE};
-use super::{Outcome, Run, base, fast_outcomes};
+use super::folds::{Example, LEARN, TUNE};
+use super::{Outcome, Run, base, fast_outcomes, trust};
 use crate::Result;
 use crate::cases::Case;
 use crate::judge::judge;
 use crate::ranker::logit::{self, Choice, log_loss};
 
-pub(super) fn train(run: &mut Run) -> Result<()> {
-    let (training, folds) = (run.training, run.folds);
-    let (settings, repeats, seed) = (&training.settings, run.pipeline.repeats, training.seed);
-    training.progress.begin("Fitting the ranker", 0, Unit::Count(""));
-    let (learn, held_out) = (folds.examples(LEARN), folds.examples(REPORT));
-    let examples = [learn.as_slice(), &folds.examples(TUNE)].concat();
-    let (ranker, mut cases) = base::fit(run.content, &examples, repeats, settings.ranker.ridge, seed);
-    let mut checked = base::score(&ranker, &held_out, repeats, seed);
-    run.pipeline.ranker = Some(ranker);
-    let popular = run.report_popularity(&held_out);
-    let plain = with_losses(fast_outcomes(&run.pipeline, &held_out), &checked);
-    run.report.add("base ranker", &plain, &popular, None);
+/// Lessons are chosen on at most so many queries, and weighted on a third as many.
+const MAX_LEARNED: usize = 7500;
 
-    let (learn, tune) = cases.split_at_mut(learn.len());
-    hints::learn(run, learn, tune)?;
-    hints::apply(&run.pipeline, tune);
-    hints::apply(&run.pipeline, &mut checked);
-    let hinted = with_losses(fast_outcomes(&run.pipeline, &held_out), &checked);
-    run.report.add("+ hints (fast)", &hinted, &plain, Some(run.pipeline.hint_weight));
+pub(super) fn train(run: &mut Run) -> Result<()> {
+    let (training, folds, held_out) = (run.training, run.folds, run.held_out());
+    let (settings, seed) = (&training.settings, training.seed);
+    let base::Fitted { base, informed } = base::fit(run);
+    let mut before = run.report_popularity(&held_out);
+    let mut checked = Vec::new();
+    let informed = informed.map(|(ranker, trust)| ("+ LLM knowledge", ranker, Some(trust)));
+    for (name, ranker, weight) in [("base ranker", base, None)].into_iter().chain(informed) {
+        run.pipeline.ranker = Some(ranker);
+        checked = base::score(&run.pipeline, &held_out);
+        before = run.report_stage(name, &held_out, &checked, &before, weight);
+    }
+
+    let tune = &mut learn_hints(run, &held_out, checked, &before)?[..];
 
     let Some(llm) = training.llm else { return Ok(()) };
     let judge = judge(llm, &run.content.catalog, &settings.judge, seed);
@@ -45,6 +41,49 @@ pub(super) fn train(run: &mut Run) -> Result<()> {
     judging::measure(run, llm, judge.as_ref(), &held_out, trust)
 }
 
+/// Measures the model on new events, and lets its hints answer to them.
+pub(super) fn update(run: &mut Run) -> Result<()> {
+    let held_out = run.held_out();
+    let (popular, checked) = (run.report_popularity(&held_out), base::score(&run.pipeline, &held_out));
+    let weight = std::mem::take(&mut run.pipeline.hint_weight);
+    let before = run.report_stage("ranker", &held_out, &checked, &popular, None);
+    run.pipeline.hint_weight = weight;
+    learn_hints(run, &held_out, checked, &before).map(drop)
+}
+
+/// Returns the tuning fold's cases with the hints in force.
+fn learn_hints<'a>(
+    run: &mut Run<'a>,
+    held_out: &[Example],
+    mut checked: Vec<Case>,
+    before: &[Outcome],
+) -> Result<Vec<Case<'a>>> {
+    let [learn, mut tune] = [(LEARN, MAX_LEARNED), (TUNE, MAX_LEARNED / 3)].map(|(role, limit)| {
+        base::score(&run.pipeline, &Vec::from_iter(run.folds.examples(role).into_iter().take(limit)))
+    });
+    hints::learn(run, &learn, &tune)?;
+    hints::apply(&run.pipeline, &mut tune);
+    hints::apply(&run.pipeline, &mut checked);
+    run.report_stage("+ hints (fast)", held_out, &checked, before, Some(run.pipeline.hint_weight));
+    Ok(tune)
+}
+
+impl Run<'_> {
+    /// Adds a row for the pipeline as it now stands. `cases` are the examples as it scores them.
+    fn report_stage(
+        &mut self,
+        name: &str,
+        examples: &[Example],
+        cases: &[Case],
+        before: &[Outcome],
+        weight: Option<f32>,
+    ) -> Vec<Outcome> {
+        let outcomes = with_losses(fast_outcomes(&self.pipeline, examples), cases);
+        self.report.add(name, &outcomes, before, weight);
+        outcomes
+    }
+}
+
 fn with_losses(mut outcomes: Vec<Outcome>, cases: &[Case]) -> Vec<Outcome> {
     for (outcome, case) in outcomes.iter_mut().zip(cases) {
         outcome.log_loss = Some(log_loss(&case.scores));
@@ -52,13 +91,10 @@ fn with_losses(mut outcomes: Vec<Outcome>, cases: &[Case]) -> Vec<Outcome> {
     outcomes
 }
 
-/// A stage's fitted weights, shrunk by as much of their gain as chance would give, and the share kept.
-///
-/// Fitting a useless weight lowers twice the log-loss by about 1.
+/// A stage's fitted weights, shrunk to the share that it earns, and that share.
 fn earned_weights(choices: &[Choice], width: usize) -> (Vec<f32>, f32) {
     let weights = logit::fit(&Vec::from_iter(choices), width, 1.0);
     let gain: f32 = choices.iter().map(|choice| log_loss(&choice.offsets) - choice.loss(&weights)).sum();
-    let used = weights.iter().filter(|&&weight| weight != 0.0).count();
-    let trust = (1.0 - (used + 1) as f32 / (2.0 * gain).max(1e-6)).max(0.0);
+    let trust = trust(gain, weights.iter().filter(|&&weight| weight != 0.0).count());
     (weights.into_iter().map(|weight| weight * trust).collect(), trust)
 }

@@ -1,0 +1,112 @@
+//! Facets read out of bare titles. The LLM marks up a sample, and each phrase that it marked then
+//! labels every title that holds it. So a label is always in the title's own words.
+
+use std::collections::BTreeMap;
+
+use rand::seq::IndexedRandom;
+use reflectrec_data::{Catalog, ItemId};
+use reflectrec_llm::{Generation, Llm, Prompt};
+use serde::{Deserialize, Serialize};
+
+use crate::budget::Share;
+use crate::judge::title;
+use crate::words::words;
+use crate::{Result, seeds};
+
+const FIELDS: [&str; 5] = ["type", "brand", "platform", "series", "artist"];
+const EXAMPLES: &str = "Each title is followed by the parts that it names.
+
+Title: Bosch 18V Cordless Drill with Two Batteries
+Parts: brand: Bosch; type: Drill
+
+Title: Forza Horizon 4 - Xbox One
+Parts: series: Forza; platform: Xbox One
+
+Title: BLUE STRIPED TEA TOWEL
+Parts: type: TEA TOWEL
+
+Title: Kind of Blue by Miles Davis
+Parts: artist: Miles Davis
+
+Title: Anker Travel Charger for iPhone, White
+Parts: brand: Anker; type: Charger; platform: iPhone
+
+Title: Harry Potter and the Goblet of Fire
+Parts: series: Harry Potter
+
+Title:";
+const SAMPLE: usize = 320;
+const BATCH: usize = 32;
+const REPLY_TOKENS: usize = 20;
+const PHRASE_WORDS: usize = 3;
+/// A field stays if it labels at least this share of the catalogue.
+const MIN_COVER: f32 = 0.05;
+
+/// By a phrase's plain words: its field, and its spelling.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Gazetteer(BTreeMap<String, (String, String)>);
+
+/// Each run of a few words of a text.
+fn phrases(text: &str) -> Vec<String> {
+    let words: Vec<_> = words(text).collect();
+    (1..=PHRASE_WORDS).flat_map(|length| words.windows(length).map(|run| run.join(" "))).collect()
+}
+
+impl Gazetteer {
+    pub fn read(llm: &Llm, catalog: &Catalog, seed: u64, share: &Share) -> Result<Self> {
+        let titled: Vec<ItemId> =
+            catalog.ids().filter(|&item| !catalog.item(item).title.is_empty()).collect();
+        let sample =
+            titled.sample(&mut seeds::stream(seed, "gazetteer"), SAMPLE).map(|&item| title(catalog, item));
+        let titles: Vec<&str> = sample.collect();
+        let request = |title: &&str| Generation {
+            prompt: Prompt::Plain(format!("{EXAMPLES} {title}\nParts:")),
+            max_tokens: REPLY_TOKENS,
+            stop: Some("\n".to_owned()),
+        };
+        let replies = share.spend(titles.chunks(BATCH), |batch| {
+            Ok(llm.generate(&Vec::from_iter(batch.iter().map(request)))?)
+        })?;
+
+        let mut votes: BTreeMap<String, ([usize; FIELDS.len()], &str)> = BTreeMap::new();
+        for (title, reply) in titles.iter().zip(replies.iter().flatten()) {
+            let held = phrases(title);
+            for (field, value) in reply.split(';').filter_map(|part| part.split_once(':')) {
+                let phrase = Vec::from_iter(words(value)).join(" ");
+                let field = FIELDS.iter().position(|name| field.trim().eq_ignore_ascii_case(name));
+                if let Some(field) =
+                    field.filter(|_| held.contains(&phrase) && phrase.contains(char::is_alphabetic))
+                {
+                    votes.entry(phrase).or_insert((Default::default(), value.trim())).0[field] += 1;
+                }
+            }
+        }
+        let entry = |(phrase, (votes, spelling)): (String, ([usize; FIELDS.len()], &str))| {
+            let field = (0..FIELDS.len()).rev().max_by_key(|&field| votes[field]).unwrap_or_default();
+            (phrase, (FIELDS[field].to_owned(), spelling.to_owned()))
+        };
+        let mut gazetteer = Self(votes.into_iter().map(entry).collect());
+        let labels: Vec<_> = catalog.ids().map(|item| gazetteer.labels(&catalog.item(item).title)).collect();
+        let covers = |field: &&str| {
+            let covered = labels.iter().filter(|labels| labels.iter().any(|label| label.0 == *field)).count();
+            covered as f32 >= MIN_COVER * catalog.len() as f32
+        };
+        let kept: Vec<&str> = FIELDS.into_iter().filter(covers).collect();
+        gazetteer.0.retain(|_, entry| kept.contains(&entry.0.as_str()));
+        Ok(gazetteer)
+    }
+
+    pub fn fields(&self) -> Vec<String> {
+        FIELDS
+            .into_iter()
+            .filter(|field| self.0.values().any(|entry| entry.0 == *field))
+            .map(Into::into)
+            .collect()
+    }
+
+    /// The field and the spelling of each phrase that the title holds.
+    pub fn labels(&self, title: &str) -> Vec<(&str, &str)> {
+        let held = if self.0.is_empty() { Vec::new() } else { phrases(title) };
+        held.iter().filter_map(|phrase| self.0.get(phrase)).map(|entry| (&*entry.0, &*entry.1)).collect()
+    }
+}

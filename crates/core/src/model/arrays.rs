@@ -1,0 +1,76 @@
+//! Which of a model's parts are arrays, and under what names they are stored.
+
+use super::Model;
+use super::folder::{Outcome, ensure};
+use super::tensors::{Reader, Writer};
+use crate::Settings;
+use crate::nn::SequenceModel;
+use crate::signals::{Adapter, Learned, Log, Vectors};
+
+const NETWORK: [&str; 4] = ["sasrec.weights", "sasrec.text", "sasrec.items", "sasrec.prior"];
+
+impl Model {
+    pub(super) fn arrays(&self) -> Outcome<Vec<u8>> {
+        let recalled: Vec<f32> =
+            self.pipeline.memory.texts().flat_map(|text| &text.vector).copied().collect();
+        let (vectors, learned, mut arrays) =
+            (&self.content.vectors, &self.behaviour.learned, Writer::default());
+        for (name, values) in
+            [("text.vectors", &vectors.values), ("text.frame", &vectors.frame), ("memory.vectors", &recalled)]
+        {
+            arrays.floats(name, vec![values.len() / vectors.width.max(1), vectors.width], values);
+        }
+        arrays.links("text.neighbours", &vectors.neighbours);
+        arrays.flat("text.adapter", &learned.adapter.values);
+        if let Some(affinity) = &self.content.knowledge.affinity {
+            arrays.flat("affinity", &affinity.values);
+        }
+        arrays.lists("sessions", &self.behaviour.log.sessions);
+        arrays.times("sessions", &self.behaviour.log.times);
+        arrays.links("followers", &learned.followers);
+        arrays.links("companions", &learned.companions);
+        arrays.links("ease", &learned.ease);
+        if let Some(SequenceModel { weights, text, items, prior, .. }) = &learned.network {
+            NETWORK
+                .into_iter()
+                .zip([weights, text, items, prior])
+                .for_each(|(name, values)| arrays.flat(name, values));
+        }
+        if let Some(policy) = &self.pipeline.hints.policy {
+            arrays.flat("policy", &policy.parameters);
+        }
+        arrays.finish()
+    }
+}
+
+impl Reader<'_> {
+    pub fn vectors(&self) -> Outcome<Vectors> {
+        let (values, frame) = (self.values("text.vectors")?, self.values("text.frame")?);
+        let vectors = Vectors::from_parts(values, frame, self.links("text.neighbours")?);
+        Ok(vectors.ok_or("it is damaged: the text vectors do not fit the rest")?)
+    }
+
+    pub fn log(&self) -> Outcome<Log> {
+        let log = Log { sessions: self.lists("sessions")?, times: self.values("sessions.times")? };
+        ensure([0, log.events().len()].contains(&log.times.len()), "the list of times")?;
+        Ok(log)
+    }
+
+    pub fn learned(&self, settings: &Settings, vectors: &Vectors) -> Outcome<Learned> {
+        let mut learned = Learned {
+            followers: self.links("followers")?,
+            companions: self.links("companions")?,
+            ease: self.links("ease")?,
+            adapter: Adapter { values: self.values("text.adapter")? },
+            network: None,
+        };
+        ensure(learned.adapter.fits(vectors), "the adapted text")?;
+        if self.has(NETWORK[0]) {
+            let [weights, text, items, prior] = NETWORK.map(|name| self.values(name));
+            learned.network =
+                SequenceModel::from_parts(&settings.sasrec, [weights?, text?, items?, prior?], vectors);
+            ensure(learned.network.is_some(), "SASRec")?;
+        }
+        Ok(learned)
+    }
+}

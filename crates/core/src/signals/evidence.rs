@@ -1,0 +1,202 @@
+//! What one history says about other items, and the candidates that it proposes.
+
+use reflectrec_data::ItemId;
+use reflectrec_llm::{add_scaled, normalize};
+use rustc_hash::FxHashMap;
+
+use super::{FacetId, Signals, Votes, recent, strongest};
+use crate::nn::Reading;
+
+/// How many candidates each signal proposes.
+const PROPOSALS: usize = 50;
+/// How far into a facet's items a narrow filter may search.
+const SCANNED_HOLDERS: usize = 2000;
+/// How many of the last items bring their neighbours by text.
+const COMPARED_ITEMS: usize = 10;
+/// How many of the last items make up a long-run taste.
+const TASTE_ITEMS: usize = 60;
+/// An item in fewer sessions borrows the companions of items with a similar text.
+const COLD: f32 = 10.0;
+const LENDERS: usize = 8;
+const BORROWED_LINKS: usize = 12;
+
+/// What the history's own items say of another item.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ties {
+    pub companion: f32,
+    pub last_companion: f32,
+    pub borrowed: f32,
+    /// The largest cosine with a recent item, among those that have this one as a neighbour.
+    pub likeness: f32,
+    pub alike: f32,
+    pub next_share: f32,
+    pub next_count: f32,
+    pub last_next: f32,
+    pub ease_recent: f32,
+    pub ease_all: f32,
+}
+
+pub(crate) struct Evidence<'a> {
+    pub signals: Signals<'a>,
+    pub history: &'a [ItemId],
+    /// From 1 for somebody who is here now, to 0 for somebody long away.
+    pub(super) presence: f32,
+    pub(super) votes: FxHashMap<ItemId, Votes>,
+    pub(super) ties: FxHashMap<ItemId, Ties>,
+    /// How many steps ago each item was last taken, and how often in all.
+    pub(super) taken: FxHashMap<ItemId, (usize, f32)>,
+    /// Each facet's weight in the session, and in the last item.
+    pub(super) facets: FxHashMap<FacetId, [f32; 2]>,
+    pub(super) phrases: FxHashMap<u32, [f32; 2]>,
+    /// The recent items' weighted means.
+    pub(super) popularity: f32,
+    pub(super) era: Option<f32>,
+    pub session_vector: Vec<f32>,
+    pub(super) taste_vector: Vec<f32>,
+    pub(super) expected: Vec<f32>,
+    pub(super) leanings: [Vec<f32>; 3],
+    pub(super) reading: Option<Reading<'a>>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(signals: Signals<'a>, history: &'a [ItemId], presence: f32) -> Self {
+        let Signals { content, behaviour } = signals;
+        let (mut facets, mut phrases) =
+            (FxHashMap::<_, [f32; 2]>::default(), FxHashMap::<_, [f32; 2]>::default());
+        let (total, mut popularity, mut era) =
+            (recent(history).map(|pair| pair.1).sum::<f32>(), 0.0, (0.0, 0.0));
+        for (age, (item, weight)) in recent(history).enumerate() {
+            let shares = [weight / total, f32::from(age == 0)];
+            for &(facet, strength) in content.facets.of(item) {
+                add_scaled(facets.entry(facet).or_default(), strength, &shares);
+            }
+            for (phrase, rarity) in content.phrases.of(item) {
+                add_scaled(phrases.entry(phrase).or_default(), rarity, &shares);
+            }
+            popularity += shares[0] * behaviour.count(item).ln_1p();
+            if let Some(own) = behaviour.trend(item).era {
+                era = (era.0 + weight * own, era.1 + weight);
+            }
+        }
+        let mut taken = FxHashMap::<_, (usize, f32)>::default();
+        for (age, &item) in history.iter().rev().enumerate() {
+            taken.entry(item).or_insert((age, 0.0)).1 += 1.0;
+        }
+        let mut taste_vector = vec![0.0; content.vectors.width];
+        for &item in history.iter().rev().take(TASTE_ITEMS) {
+            add_scaled(&mut taste_vector, 1.0, content.vectors.of(item));
+        }
+        normalize(&mut taste_vector);
+        Self {
+            signals,
+            history,
+            presence,
+            votes: behaviour.neighbour_votes(history),
+            ties: ties(signals, history, total),
+            taken,
+            facets,
+            phrases,
+            popularity,
+            era: (era.1 > 0.0).then(|| era.0 / era.1),
+            session_vector: content.vectors.session(history),
+            taste_vector,
+            expected: behaviour.learned.adapter.expected(&content.vectors, history),
+            leanings: content.leanings.as_ref().map(|leanings| leanings.session(history)).unwrap_or_default(),
+            reading: behaviour.learned.network.as_ref().map(|network| network.read(history)),
+        }
+    }
+
+    pub fn has_taken(&self, item: ItemId) -> bool {
+        self.taken.contains_key(&item)
+    }
+
+    pub fn has_votes(&self, item: ItemId) -> bool {
+        self.votes.contains_key(&item)
+    }
+
+    /// Each signal's best items among those `allowed`, in id order. Popular items make up at least
+    /// `wanted` of them, if the catalogue has so many.
+    pub fn propose(&self, allowed: &dyn Fn(ItemId) -> bool, wanted: usize) -> Vec<ItemId> {
+        let Signals { content, behaviour } = self.signals;
+        let limit = PROPOSALS.max(wanted);
+        let mut items: Vec<ItemId> = Vec::new();
+        for list in [&behaviour.by_popularity, &behaviour.by_trend] {
+            items.extend(list.iter().copied().filter(|&item| allowed(item)).take(limit));
+        }
+        let mut take = |scored: &mut dyn Iterator<Item = (ItemId, f32)>| {
+            let best = strongest(scored.filter(|&(item, score)| score > 0.0 && allowed(item)), limit);
+            items.extend(best.iter().map(|pair| pair.0));
+        };
+        take(
+            &mut self
+                .votes
+                .iter()
+                .map(|(&item, votes)| (item, votes.anywhere + 3.0 * (votes.beside[1] + votes.lately[1]))),
+        );
+        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.companion + ties.borrowed / 4.0)));
+        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.next_share)));
+        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.ease_recent)));
+        take(&mut recent(self.history));
+
+        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.alike)));
+
+        let mut alike: FxHashMap<ItemId, f32> = FxHashMap::default();
+        let telling = self.facets.iter().map(|(&facet, [session, last])| (facet, session + last / 2.0));
+        for (facet, weight) in strongest(telling, 20) {
+            let rarity = content.facets.get(facet).rarity;
+            let holders =
+                content.facets.holders(facet).iter().take(SCANNED_HOLDERS).filter(|&&other| allowed(other));
+            for (place, &other) in holders.take(PROPOSALS).enumerate() {
+                *alike.entry(other).or_default() += weight * rarity / (1.0 + place as f32 / PROPOSALS as f32);
+            }
+        }
+        take(&mut alike.drain());
+
+        items.sort_unstable();
+        items.dedup();
+        items
+    }
+}
+
+/// `total` is the sum of the recent items' weights.
+fn ties(Signals { content, behaviour }: Signals, history: &[ItemId], total: f32) -> FxHashMap<ItemId, Ties> {
+    let (learned, taste) = (&behaviour.learned, history.len().min(TASTE_ITEMS));
+    let mut ties =
+        FxHashMap::<ItemId, Ties>::with_capacity_and_hasher(150 * taste.min(20), Default::default());
+    let mut shares = recent(history).map(|pair| pair.1 / total);
+    for (age, &item) in history.iter().rev().take(taste).enumerate() {
+        let (share, is_last) = (shares.next().unwrap_or_default(), f32::from(age == 0));
+        for &(other, weight) in learned.ease.get(item.index()) {
+            let ties = ties.entry(other).or_default();
+            ties.ease_recent += share * weight;
+            ties.ease_all += weight / (taste as f32).sqrt();
+        }
+        for &(other, cosine) in learned.companions.get(item.index()).iter().filter(|_| share > 0.0) {
+            let ties = ties.entry(other).or_default();
+            ties.companion += share * cosine;
+            ties.last_companion += is_last * cosine;
+        }
+        for &(other, count) in learned.followers.get(item.index()).iter().filter(|_| age < 3) {
+            let (ties, count) = (ties.entry(other).or_default(), count / (1 << (2 * age)) as f32);
+            ties.next_share += count / (behaviour.count(item) + 3.0);
+            ties.next_count += count;
+            ties.last_next += is_last * count;
+        }
+        for &(other, cosine) in
+            content.vectors.neighbours.get(item.index()).iter().filter(|_| age < COMPARED_ITEMS)
+        {
+            let ties = ties.entry(other).or_default();
+            ties.likeness = ties.likeness.max(cosine);
+            ties.alike += share * cosine * cosine;
+        }
+        if age < COMPARED_ITEMS && behaviour.count(item) < COLD {
+            let lenders = content.vectors.neighbours.get(item.index()).iter();
+            for &(lender, likeness) in lenders.filter(|pair| behaviour.count(pair.0) > 0.0).take(LENDERS) {
+                for &(other, cosine) in learned.companions.get(lender.index()).iter().take(BORROWED_LINKS) {
+                    ties.entry(other).or_default().borrowed += share * likeness * likeness * cosine;
+                }
+            }
+        }
+    }
+    ties
+}

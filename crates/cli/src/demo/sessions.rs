@@ -1,5 +1,4 @@
-//! Simulates viewers. They follow tastes that the base ranker can learn, and habits that only
-//! reflection can find.
+//! Simulates viewers. They follow tastes, and habits for reflection to find.
 
 use std::fmt::Write;
 

@@ -147,7 +147,7 @@ impl<'a> Likelihood<'a> {
                 .map_or(0.0, |(tail, prior)| tail.logprob - prior);
             marks.push(Marks([title.logprob, title.logprob - prior, title.tokens as f32, 0.0, tail, 0.0]));
         }
-        let values = standardized(keywords.unwrap_or(values));
+        let values = keywords.unwrap_or(values);
         marks.iter_mut().zip(values).for_each(|(marks, value)| marks.0[Marks::VALUE] = value);
         Ok((marks, rated.map(|rated| rated.logprob).collect()))
     }
@@ -160,7 +160,9 @@ impl Judge for Likelihood<'_> {
     }
 
     fn assess(&self, brief: Brief, candidates: &[ItemId]) -> Result<Vec<Marks>> {
-        Ok(self.marks(brief, candidates, Vec::new())?.0)
+        let mut marks = self.marks(brief, candidates, Vec::new())?.0;
+        standardize(&mut marks);
+        Ok(marks)
     }
 
     /// Each member is also rated as the line after all the others. What they add to its log-likelihood
@@ -182,7 +184,11 @@ impl Judge for Likelihood<'_> {
         };
         let branches =
             subsets.iter().flat_map(|subset| subset.clone().map(|member| after_the_others(subset, member)));
-        let (alone, beside) = self.marks(brief, items, branches.collect())?;
+        let (mut alone, beside) = self.marks(brief, items, branches.collect())?;
+        // An item that is judged by itself must owe nothing to the rest of the set.
+        if subsets.iter().any(|subset| subset.len() > 1) {
+            standardize(&mut alone);
+        }
         let mut beside = beside.into_iter();
         let judged = subsets.iter().map(|subset| {
             let mut marks = alone[subset.clone()].to_vec();
@@ -199,8 +205,11 @@ impl Judge for Likelihood<'_> {
 }
 
 /// A name's log-likelihood spreads far wider than a year's, and one weight must suit every column.
-fn standardized(values: Vec<f32>) -> Vec<f32> {
-    let mean = values.iter().sum::<f32>() / values.len() as f32;
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / values.len() as f32;
-    values.into_iter().map(|value| (value - mean) / (variance + 1.0).sqrt()).collect()
+fn standardize(list: &mut [Marks]) {
+    let values = || list.iter().map(|marks| marks.0[Marks::VALUE]);
+    let mean = values().sum::<f32>() / list.len() as f32;
+    let variance = values().map(|value| (value - mean).powi(2)).sum::<f32>() / list.len() as f32;
+    for value in list.iter_mut().map(|marks| &mut marks.0[Marks::VALUE]) {
+        *value = (*value - mean) / (variance + 1.0).sqrt();
+    }
 }

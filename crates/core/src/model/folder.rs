@@ -173,7 +173,7 @@ impl Model {
             ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
         }
         let learned = arrays.learned(&pipeline.settings, &vectors)?;
-        let content = Content::new(catalog, vectors, knowledge, &log);
+        let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
         let behaviour = Behaviour::new(log, &content, learned);
         Ok(Self { llm, encoder, ..Self::new(content, behaviour, keys, pipeline, report) })

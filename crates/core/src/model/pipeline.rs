@@ -23,6 +23,8 @@ pub(crate) struct Pipeline {
     pub seed: u64,
     /// Whether a history's own items are on offer.
     pub repeats: bool,
+    /// The size of the catalogue before any update.
+    pub trained_items: usize,
     pub ranker: Option<Ranker>,
     #[serde(skip)]
     pub hints: HintBase,
@@ -98,6 +100,7 @@ impl Pipeline {
             settings,
             seed,
             repeats,
+            trained_items: 0,
             ranker: None,
             hints: HintBase::default(),
             hint_weight: 0.0,

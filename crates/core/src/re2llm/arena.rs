@@ -10,12 +10,20 @@ use crate::judge::{Judge, JudgeWeights, Judged};
 pub(crate) trait Arena {
     /// The case's scores with the hint in force.
     fn rescore(&self, case: &Case, hint: &Hint) -> Result<Vec<f32>>;
+
+    fn is_free(&self) -> bool {
+        false
+    }
 }
 
 /// The hint's rule lifts the items that pass it. This costs no tokens.
 pub(crate) struct RuleArena;
 
 impl Arena for RuleArena {
+    fn is_free(&self) -> bool {
+        true
+    }
+
     fn rescore(&self, case: &Case, hint: &Hint) -> Result<Vec<f32>> {
         let lifts = hint.lifts(case.signals, case.history, &case.items);
         Ok(case.scores.iter().zip(lifts).map(|(score, lift)| score + lift).collect())

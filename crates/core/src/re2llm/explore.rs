@@ -83,7 +83,7 @@ impl Explorer<'_> {
         Ok((search.hints, search.tally))
     }
 
-    /// Whether it got to the end.
+    /// Whether the budget lasted. Where trying a hint is free, the code then goes on alone.
     fn work_through<'c>(
         &self,
         misses: impl Iterator<Item = &'c Case<'c>>,
@@ -91,34 +91,22 @@ impl Explorer<'_> {
     ) -> Result<bool> {
         let redundancy = Redundancy::new(self.teacher.map(|teacher| teacher.llm))?;
         search.tally.llm_compared = redundancy.asks_the_model();
+        let (unaided, mut funded) = (Redundancy::new(None)?, true);
         for case in misses {
             if search.hints.len() >= self.capacity {
                 break;
             }
-            if !(self.funded)() {
-                return Ok(false);
+            funded = funded && (self.funded)();
+            if !funded && !self.arena.is_free() {
+                break;
             }
+            let (teacher, redundancy) = if funded { (self.teacher, &redundancy) } else { (None, &unaided) };
             search.tally.examined += 1;
-            for hint in self.draft(case, search)?.into_iter().take(self.capacity - search.hints.len()) {
-                self.filter(hint, case, &redundancy, search)?;
+            for hint in draft(teacher, case, search)?.into_iter().take(self.capacity - search.hints.len()) {
+                self.filter(hint, case, redundancy, search)?;
             }
         }
-        Ok(true)
-    }
-
-    fn draft(&self, case: &Case, search: &mut Search) -> Result<Vec<Hint>> {
-        if let Some(Teacher { llm, prompts, style: ReflectionStyle::Open }) = self.teacher {
-            return open::reflect(llm, prompts, case);
-        }
-        let mut causes = causes(case, &mut search.support, &search.spent);
-        Ok(match self.teacher {
-            _ if causes.is_empty() => Vec::new(),
-            Some(teacher) => vec![guided::reflect(teacher.llm, teacher.prompts, case, causes)?],
-            None => causes
-                .drain(..1)
-                .map(|cause| Hint::new(cause.rule.sentence(), Some(cause.rule), cause.strength))
-                .collect(),
-        })
+        Ok(funded)
     }
 
     fn filter(
@@ -156,4 +144,19 @@ impl Explorer<'_> {
         }
         Ok(())
     }
+}
+
+fn draft(teacher: Option<Teacher>, case: &Case, search: &mut Search) -> Result<Vec<Hint>> {
+    if let Some(Teacher { llm, prompts, style: ReflectionStyle::Open }) = teacher {
+        return open::reflect(llm, prompts, case);
+    }
+    let mut causes = causes(case, &mut search.support, &search.spent);
+    Ok(match teacher {
+        _ if causes.is_empty() => Vec::new(),
+        Some(teacher) => vec![guided::reflect(teacher.llm, teacher.prompts, case, causes)?],
+        None => causes
+            .drain(..1)
+            .map(|cause| Hint::new(cause.rule.sentence(), Some(cause.rule), cause.strength))
+            .collect(),
+    })
 }

@@ -140,6 +140,7 @@ impl<'a> Support<'a> {
 fn bar(rule: &Rule) -> f32 {
     match (&rule.when, &rule.prefer) {
         (When::LastHas(after) | When::MostHave(after), Prefer::Has(label)) if after == label => 2.0,
+        (_, Prefer::CloseTo { .. }) => 2.0,
         (When::Always, Prefer::Has(_)) => 2.8,
         (_, Prefer::Has(_)) => 3.2,
         _ => LOWEST_BAR,

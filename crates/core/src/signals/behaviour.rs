@@ -135,7 +135,8 @@ impl Behaviour {
             let near_count =
                 near.iter().map(|pair| self.count(pair.0)).sum::<f32>() / near.len().max(1) as f32;
             let kind = dot(vectors.reduced(item), adapter.usual(vectors)) * vectors.reduced_width() as f32;
-            [self.count(item).ln_1p(), (near_count + 0.1).ln(), kind]
+            let count = self.count(item).max(content.arrivals().contains(&item.index()).into());
+            [count.ln_1p(), (near_count + 0.1).ln(), kind]
         };
         self.standings = content.catalog.ids().map(standing).collect();
         self.learned.adapter = adapter;

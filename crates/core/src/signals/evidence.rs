@@ -123,6 +123,9 @@ impl<'a> Evidence<'a> {
         for list in [&behaviour.by_popularity, &behaviour.by_trend] {
             items.extend(list.iter().copied().filter(|&item| allowed(item)).take(limit));
         }
+        items.extend(
+            content.arrivals().rev().map(|n| ItemId(n as u32)).filter(|&item| allowed(item)).take(limit),
+        );
         let mut take = |scored: &mut dyn Iterator<Item = (ItemId, f32)>| {
             let best = strongest(scored.filter(|&(item, score)| score > 0.0 && allowed(item)), limit);
             items.extend(best.iter().map(|pair| pair.0));

@@ -52,16 +52,38 @@ pub(crate) struct Content {
     pub facets: Facets,
     pub scales: Vec<Scale>,
     pub knowledge: Knowledge,
+    /// The items from here on came with an update.
+    trained_items: usize,
     phrases: Phrases,
     leanings: Option<Leanings>,
 }
 
 impl Content {
-    pub fn new(catalog: Catalog, vectors: Vectors, knowledge: Knowledge, log: &Log) -> Self {
+    pub fn new(
+        catalog: Catalog,
+        vectors: Vectors,
+        knowledge: Knowledge,
+        log: &Log,
+        trained_items: usize,
+    ) -> Self {
         let (facets, phrases) =
             rayon::join(|| Facets::new(&catalog, &knowledge.gazetteer, log), || Phrases::new(&catalog));
         let leanings = knowledge.affinity.as_ref().map(|affinity| affinity.spread(&catalog, &vectors));
-        Self { scales: scales(&catalog), leanings, phrases, facets, knowledge, vectors, catalog }
+        Self {
+            scales: scales(&catalog),
+            leanings,
+            phrases,
+            facets,
+            knowledge,
+            vectors,
+            catalog,
+            trained_items,
+        }
+    }
+
+    /// An item with no events may have been passed over, but one of these has hardly been on offer.
+    pub fn arrivals(&self) -> std::ops::Range<usize> {
+        self.trained_items..self.catalog.len()
     }
 }
 

@@ -122,14 +122,15 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     let study = knowledge.as_ref().map(Knowledge::study);
 
     progress.begin("Counting the log", 0, Unit::Count(""));
-    let content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log);
+    let trained_items = catalog.len();
+    let content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log, trained_items);
     let max_examples =
         (settings.ranker.max_examples * PLAIN_WIDTH).div_ceil(layout(&content).len().max(PLAIN_WIDTH));
     let mut folds =
         Folds::new(&content, &sessions, &log, max_examples, seed, |log| training.count(log, &content));
     training.train_networks(&mut folds, &content);
     let repeats = settings.ranker.repeats.unwrap_or_else(|| people_repeat(&sessions));
-    let pipeline = Pipeline::new(method, settings.clone(), seed, repeats);
+    let pipeline = Pipeline { trained_items, ..Pipeline::new(method, settings.clone(), seed, repeats) };
     let report = Report { ranked_among: "the whole catalogue".to_owned(), study, ..Report::default() };
     let mut run = Run { training, content: &content, folds: &folds, pipeline, report };
     run.fit()?;

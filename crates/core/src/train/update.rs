@@ -48,7 +48,7 @@ pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> 
     if let Some(llm) = training.llm {
         knowledge.rate_new_items(llm, &catalog, progress)?;
     }
-    let content = Content::new(catalog, vectors, knowledge, &log);
+    let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
     pipeline.ranker = pipeline.ranker.map(|ranker| ranker.aligned(&layout(&content)));
 
     // The model has never seen the new events, so as it stands it is the view that describes them.

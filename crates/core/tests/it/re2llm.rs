@@ -5,7 +5,7 @@ use reflectrec_core::{Method, Model, Query, Settings};
 use reflectrec_data::Dataset;
 use reflectrec_llm::Llm;
 
-use crate::support::{COLOURS, fit, habit, scripted, shop, try_fit};
+use crate::support::{COLOURS, fit, fit_unembedded, habit, scripted, shop, try_fit};
 
 const LENGTH: usize = 60;
 
@@ -144,7 +144,7 @@ fn a_reply_that_names_no_candidate_is_repaired_the_same_way_each_time() {
 
 #[test]
 fn a_planted_habit_becomes_a_rule_that_fast_mode_follows() {
-    let model = fit(shop(100, habit), Method::Auto, None);
+    let model = fit_unembedded(shop(100, habit));
     let answer = model.recommend(&Query::after(["red-map-1", "red-tent-0"])).unwrap();
     let hint = answer.hint.unwrap();
     assert!(hint.contains("tent") && hint.contains("stove"), "{hint}");

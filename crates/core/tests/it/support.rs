@@ -105,6 +105,21 @@ pub fn fit(dataset: Dataset, method: Method, llm: Option<&Llm>) -> Model {
     try_fit(dataset, method, llm, Settings::default(), 0).unwrap()
 }
 
+/// With no encoder the base ranker cannot learn which kind follows which, so that is left to hints.
+pub fn fit_unembedded(dataset: Dataset) -> Model {
+    let (settings, hints) = Default::default();
+    let training = Training {
+        method: Method::Auto,
+        settings,
+        seed: 0,
+        llm: None,
+        encoder: None,
+        hints,
+        progress: &Silent,
+    };
+    train(dataset, &training).unwrap()
+}
+
 /// In the model's own default mode.
 pub fn ask(model: &Model, query: &Query) -> Answer {
     if model.method().is_only_an_llm() {

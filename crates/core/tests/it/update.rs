@@ -3,7 +3,9 @@ use reflectrec_data::DatasetBuilder;
 use reflectrec_llm::Silent;
 use serde_json::json;
 
-use crate::support::{ask, copycat, encoder, fit, habit, ids, plain_shop, purchases, query, shop};
+use crate::support::{
+    ask, copycat, encoder, fit, fit_unembedded, habit, ids, plain_shop, purchases, query, shop,
+};
 
 const NO_ITEMS: &str = "item_id\n";
 
@@ -62,7 +64,7 @@ fn the_same_file_twice_adds_nothing() {
 
 #[test]
 fn a_hint_stays_while_it_helps_and_gives_way_when_the_habit_changes() {
-    let model = updated(fit(shop(100, habit), Method::Auto, None), &purchases(100..160, habit), NO_ITEMS);
+    let model = updated(fit_unembedded(shop(100, habit)), &purchases(100..160, habit), NO_ITEMS);
     assert!(links(&model, "tent", "stove"), "{:?}", model.hints());
 
     let changed = |last: &str| if last == "tent" { Some("sock") } else { habit(last) };

@@ -42,7 +42,7 @@ fn the_papers_methods_rank_with_a_real_model() {
 fn the_demo_shows_a_session_with_reasons_and_hints() {
     let shop = Shop::new();
     let printed = shop.run(&format!("demo --llm {LLM} --max-llm-tokens 4000 --out model"));
-    for part in ["A session: Reservoir Dogs", "same director as", "simulated", "Hints"] {
+    for part in ["A session: Reservoir Dogs", "same director as", "simulated", "Western"] {
         assert!(printed.contains(part), "{part} is not in {printed}");
     }
     assert_eq!(

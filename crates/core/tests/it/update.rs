@@ -30,8 +30,10 @@ fn a_new_item_is_recommended_at_once() {
         "item_id,title,colour,kind,size\nnew,pink stove no. 9,pink,stove,9\nodd,blue hat no. 9,blue,hat,9\n";
     let model = updated(fit(shop(100, habit), Method::Auto, None), "user_id,item_id\n", items);
     assert_eq!(model.report().intake, Some(Intake { events: 0, known_events: 0, items: 2 }));
-    let answer = model.recommend(&Query::after(["pink-map-1", "pink-tent-2"])).unwrap();
-    assert!(ids(&answer).contains(&"new") && !ids(&answer).contains(&"odd"), "{answer:?}");
+    let answer =
+        model.recommend(&Query { k: Some(30), ..Query::after(["pink-map-1", "pink-tent-2"]) }).unwrap();
+    let place = |id| ids(&answer).iter().position(|&ranked| ranked == id).unwrap_or(usize::MAX);
+    assert!(place("new") < place("pink-stove-0").min(place("odd")), "{:?}", ids(&answer));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use reflectrec_core::{Method, Mode};
 
 /// A next-item recommender that learns from its own misses.
@@ -33,22 +33,77 @@ pub enum Command {
     /// Fold new events and items into a model, and measure its hints on them
     #[command(after_help = "Example:\n  reflectrec update model today.csv --items new-items.csv")]
     Update(UpdateArgs),
+    /// Show or clear the cache of LLM answers and text vectors
+    Cache(CacheArgs),
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Servers")]
+pub struct ServerArgs {
+    /// The OpenAI-compatible server of `openai:NAME` models. Its key comes from OPENAI_API_KEY
+    #[arg(long, env = "OPENAI_BASE_URL", hide_env_values = true, value_name = "URL")]
+    pub llm_url: Option<String>,
+
+    /// The teacher's server [default: --llm-url]
+    #[arg(long, value_name = "URL")]
+    pub teacher_url: Option<String>,
+
+    /// The encoder's server [default: --llm-url]
+    #[arg(long, value_name = "URL")]
+    pub encoder_url: Option<String>,
+
+    /// The most dollars to spend, at the prices in the settings
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub max_usd: Option<f64>,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|usd| (0.0..1e9).contains(usd))
+        .ok_or("it must be a number of dollars, such as 2.50")
+}
+
+#[derive(Args)]
+pub struct BudgetArgs {
+    /// A stronger model that reflects, while --llm judges [default: --llm does both]
+    #[arg(long, value_name = "LLM")]
+    pub teacher: Option<String>,
+
+    /// The most tokens that LLMs may read and write [default: by method; 200000 for auto, or 2000000 on a server]
+    #[arg(long, value_name = "N")]
+    pub max_llm_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum CacheAction {
+    Show,
+    Clear,
+}
+
+#[derive(Args)]
+pub struct CacheArgs {
+    #[arg(value_enum, default_value = "show")]
+    pub action: CacheAction,
+
+    /// Print what it holds, or held, as JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 /// What `demo` and `train` share.
 #[derive(Args)]
 pub struct LearningArgs {
-    /// The language model: a Hugging Face name, a folder, or `none`
+    /// The language model: a Hugging Face name, a folder, `openai:NAME`, or `none`
     #[arg(long, default_value = "HuggingFaceTB/SmolLM2-360M-Instruct")]
     pub llm: String,
 
-    /// The text encoder: a Hugging Face name, a folder, or `none`
+    /// The text encoder, in the same forms
     #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
     pub encoder: String,
 
-    /// The most tokens that the LLM may read and write [default: 200000; 300000 for re2llm, 160000 for srlf]
-    #[arg(long, value_name = "N")]
-    pub max_llm_tokens: Option<u64>,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
 
     /// The same seed gives the same model
     #[arg(long, default_value_t = 0, value_name = "N")]
@@ -57,6 +112,9 @@ pub struct LearningArgs {
     /// A TOML file of further settings
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub servers: ServerArgs,
 }
 
 #[derive(Args)]
@@ -86,6 +144,10 @@ pub struct TrainArgs {
     /// The whole pipeline, one paper's method, or a baseline
     #[arg(long, default_value = "auto", value_parser = PossibleValuesParser::new(Method::ALL.map(Method::name)).try_map(|name| name.parse::<Method>()))]
     pub method: Method,
+
+    /// Print the calls, tokens, cost and time to expect, and train nothing
+    #[arg(long)]
+    pub dry_run: bool,
 
     #[command(flatten)]
     pub learning: LearningArgs,
@@ -119,6 +181,14 @@ pub struct RecommendArgs {
     /// The language model of deep mode [default: the one that the model was trained with]
     #[arg(long)]
     pub llm: Option<String>,
+
+    /// The OpenAI-compatible server of an `openai:NAME` model. Its key comes from OPENAI_API_KEY
+    #[arg(long, env = "OPENAI_BASE_URL", hide_env_values = true, value_name = "URL")]
+    pub llm_url: Option<String>,
+
+    /// A TOML file of settings, of which only [server] applies here
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
 
     /// Print the answer as JSON
     #[arg(long)]
@@ -159,7 +229,13 @@ pub struct UpdateArgs {
     #[arg(long)]
     pub llm: Option<String>,
 
-    /// The most tokens that the LLM may read and write [default: as for `train`]
-    #[arg(long, value_name = "N")]
-    pub max_llm_tokens: Option<u64>,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+
+    /// A TOML file of settings, of which only [server] applies here
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub servers: ServerArgs,
 }

@@ -2,7 +2,11 @@
 
 mod args;
 mod bars;
+mod cache;
+mod config;
+mod crew;
 mod demo;
+mod dry_run;
 mod lessons;
 mod models;
 mod recommend;
@@ -25,9 +29,11 @@ fn main() -> ExitCode {
         Command::Train(args) => train::run(args, &models, &mut out),
         Command::Recommend(args) => recommend::run(args, &models, &mut out),
         Command::Update(args) => update::run(&args, &models, &mut out),
+        Command::Cache(args) => cache::run(&args, &models, &mut out),
         Command::Lessons(args) => lessons::run(&args, &mut out),
     };
     models.bars.finish();
+    models.print_traffic();
     let flushed = out.flush();
     match done.and(flushed.map_err(Into::into)) {
         Ok(()) => ExitCode::SUCCESS,

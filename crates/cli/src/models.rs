@@ -1,50 +1,162 @@
-//! Opens the LLM and the encoder that the flags name, behind one cache.
+//! Opens the LLMs and the encoder that the flags name, behind one cache and one wallet.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use reflectrec_core::Seat;
 use reflectrec_llm::embedded::{Bert, Engine};
-use reflectrec_llm::{Cache, Encoder, Llm};
+use reflectrec_llm::remote::{Embeddings, Endpoint, Purpose, Server, ServerSettings, Traffic};
+use reflectrec_llm::{Cache, Encoder, Llm, Wallet};
 
+use crate::args::ServerArgs;
 use crate::bars::Bars;
+
+const REMOTE: &str = "openai:";
+const OPENAI: &str = "https://api.openai.com/v1";
 
 pub struct Models {
     pub bars: Arc<Bars>,
     cache_dir: Option<PathBuf>,
     /// Opened on first use: fast mode needs none.
     cache: OnceCell<Arc<Cache>>,
+    servers: RefCell<Vec<(Seat, Arc<Server>)>>,
 }
 
-/// A model's name as it can be opened again from any folder, or `None` for `none`.
-pub fn locate(name: &str) -> Result<Option<String>> {
-    Ok(match name {
-        "none" => None,
-        _ if Path::new(name).is_dir() => Some(std::path::absolute(name)?.display().to_string()),
-        _ => Some(name.to_owned()),
-    })
+/// A model's name, as it can be opened again from any folder.
+#[derive(Clone)]
+pub struct Name {
+    pub text: String,
+    /// False for one out of a model folder, which somebody else may have written.
+    typed: bool,
+}
+
+impl Name {
+    /// `None` for `none`.
+    pub fn typed(name: &str) -> Result<Option<Self>> {
+        let text = match name {
+            "none" => return Ok(None),
+            _ if Path::new(name).is_dir() => std::path::absolute(name)?.display().to_string(),
+            _ => name.to_owned(),
+        };
+        Ok(Some(Self { text, typed: true }))
+    }
+
+    /// What the flag says, or else what the model folder does.
+    pub fn either(flag: Option<&str>, stored: Option<&str>) -> Result<Option<Self>> {
+        flag.map_or(Ok(stored.map(|text| Self { text: text.to_owned(), typed: false })), Self::typed)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.text.starts_with(REMOTE)
+    }
+}
+
+/// The models of one command.
+pub struct Opener<'a> {
+    models: &'a Models,
+    args: &'a ServerArgs,
+    settings: ServerSettings,
+    purpose: Purpose,
+    wallet: Arc<Wallet>,
 }
 
 impl Models {
     pub fn new(cache_dir: Option<PathBuf>) -> Self {
-        Self { bars: Arc::default(), cache_dir, cache: OnceCell::new() }
+        Self { bars: Arc::default(), cache_dir, cache: OnceCell::new(), servers: RefCell::default() }
     }
 
-    pub fn llm(&self, name: &str, max_tokens: Option<u64>) -> Result<Llm> {
-        Ok(Llm::new(Arc::new(Engine::open(name, self.bars.clone())?), self.cache()?, max_tokens))
+    pub fn opener<'a>(
+        &'a self,
+        args: &'a ServerArgs,
+        settings: ServerSettings,
+        purpose: Purpose,
+    ) -> Opener<'a> {
+        Opener { models: self, args, settings, purpose, wallet: Wallet::new(args.max_usd) }
     }
 
-    pub fn encoder(&self, name: &str) -> Result<Encoder> {
-        Ok(Encoder::new(Arc::new(Bert::open(name, self.bars.clone())?), self.cache()?))
-    }
-
-    fn cache(&self) -> Result<Arc<Cache>> {
+    pub fn cache(&self) -> Result<Arc<Cache>> {
         if let Some(cache) = self.cache.get() {
             return Ok(cache.clone());
         }
         let dir = self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("reflectrec")));
         let cache = Cache::open(&dir.context("this user has no cache folder; name one with --cache-dir")?)?;
         Ok(self.cache.get_or_init(|| Arc::new(cache)).clone())
+    }
+
+    pub fn server(&self, seat: Seat) -> Option<Arc<Server>> {
+        self.servers.borrow().iter().find(|server| server.0 == seat).map(|server| server.1.clone())
+    }
+
+    /// What this run sent to servers, whether or not it succeeded.
+    pub fn print_traffic(&self) {
+        for (_, server) in self.servers.borrow().iter() {
+            let Traffic { answered, failed, tokens, cached_tokens } = server.traffic();
+            let cost = server
+                .price()
+                .map(|price| format!(", at most ${:.4}", price.dollars(tokens)))
+                .unwrap_or_default();
+            if answered + failed > 0 {
+                eprintln!(
+                    "{} answered {answered} calls and failed {failed}: {} tokens read ({cached_tokens} from its prefix cache), {} written{cost}",
+                    server.model(),
+                    tokens.read,
+                    tokens.written
+                );
+            }
+        }
+    }
+}
+
+impl Opener<'_> {
+    pub fn llm(&self, name: &Name, seat: Seat, max_tokens: Option<u64>) -> Result<Llm> {
+        Ok(match self.server(name, seat)? {
+            Some(server) => Llm::remote(server, self.models.cache()?, max_tokens),
+            None => Llm::new(
+                Arc::new(Engine::open(&name.text, self.models.bars.clone())?),
+                self.models.cache()?,
+                max_tokens,
+            ),
+        })
+    }
+
+    pub fn encoder(&self, name: &Name) -> Result<Encoder> {
+        Ok(match self.server(name, Seat::Encoder)? {
+            Some(server) => Encoder::new(Arc::new(Embeddings::new(server)), self.models.cache()?),
+            None => Encoder::new(
+                Arc::new(Bert::open(&name.text, self.models.bars.clone())?),
+                self.models.cache()?,
+            ),
+        })
+    }
+
+    fn server(&self, name: &Name, seat: Seat) -> Result<Option<Arc<Server>>> {
+        let Some(model) = name.text.strip_prefix(REMOTE) else { return Ok(None) };
+        let (own_url, flag, key) = match seat {
+            Seat::Judge => (&None, "--llm-url", "REFLECTREC_LLM_KEY"),
+            Seat::Teacher => (&self.args.teacher_url, "--teacher-url", "REFLECTREC_TEACHER_KEY"),
+            Seat::Encoder => (&self.args.encoder_url, "--encoder-url", "REFLECTREC_ENCODER_KEY"),
+        };
+        let url = own_url.as_deref().or(self.args.llm_url.as_deref()).filter(|url| !url.is_empty());
+        let url = url.or(name.typed.then_some(OPENAI)).with_context(|| {
+            format!(
+                "the model was trained with {:?} on a server. Name the server with {flag} or OPENAI_BASE_URL",
+                name.text
+            )
+        })?;
+        let server = Server::new(
+            Endpoint::new(model, url, key)?,
+            self.settings.clone(),
+            self.purpose,
+            self.wallet.clone(),
+        )?;
+        ensure!(
+            self.args.max_usd.is_none() || server.price().is_some(),
+            "--max-usd needs the price of {model}. Add to the --config file, in dollars for a million tokens:\n\n\
+             [server.prices]\n{model:?} = {{ input = 0.15, output = 0.60 }}"
+        );
+        self.models.servers.borrow_mut().push((seat, server.clone()));
+        Ok(Some(server))
     }
 }

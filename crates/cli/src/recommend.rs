@@ -4,15 +4,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-use reflectrec_core::{Answer, Mode, Model, Query};
+use reflectrec_core::{Answer, Mode, Model, Query, Seat};
+use reflectrec_llm::remote::Purpose;
 use reflectrec_llm::{Progress, Unit};
 
-use crate::args::RecommendArgs;
-use crate::models::{Models, locate};
+use crate::args::{RecommendArgs, ServerArgs};
+use crate::config::Config;
+use crate::models::{Models, Name};
 use crate::summary::repairs_line;
 
 /// Fast queries are answered this many at a time, across the cores.
 const BATCH: usize = 1024;
+const FILE_RETRIES: u32 = 6;
 
 /// A query, and the line that it came from.
 type Numbered = (Option<usize>, Query);
@@ -51,23 +54,33 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
         return Ok(());
     }
 
-    let name = args
-        .llm
-        .as_deref()
-        .map_or(Ok(model.llm.clone()), locate)?
+    let name = Name::either(args.llm.as_deref(), model.llm.as_deref())?
         .context("deep mode needs an LLM; name one with --llm")?;
-    let llm = models.llm(&name, None)?;
+    let servers = ServerArgs { llm_url: args.llm_url.clone(), ..ServerArgs::default() };
+    let mut settings = Config::read(args.config.as_deref())?.server;
+    // Nobody waits on a single line of a file, so it is worth more tries.
+    settings.retries = settings.retries.or(args.input.is_some().then_some(FILE_RETRIES));
+    let llm = models.opener(&servers, settings, Purpose::Answering).llm(&name, Seat::Judge, None)?;
     let deep = model.deep(&llm)?;
     if args.input.is_some() {
         models.bars.begin("Judging", queries.len() as u64, Unit::Count("queries"));
     }
-    for (done, (line, query)) in (1..).zip(&queries) {
-        out.write_all(render(*line, deep.recommend(query))?.as_bytes())?;
+    let (mut done, mut causes) = (0, Vec::new());
+    for batch in queries.chunks(llm.width()) {
+        for (line, answer) in llm.each(batch.iter().collect(), |(line, query)| (*line, deep.recommend(query)))
+        {
+            causes.extend(answer.as_ref().ok().and_then(|answer| answer.fallback.clone()));
+            out.write_all(render(line, answer)?.as_bytes())?;
+        }
         out.flush()?;
+        done += batch.len() as u64;
         models.bars.reach(done);
     }
     models.bars.finish();
-    if let Some(repairs) = deep.repairs() {
+    if let Some(cause) = causes.first() {
+        eprintln!("Fast mode answered {} of {done} queries, as {cause}", causes.len());
+    }
+    if let Some(repairs) = deep.repairs().filter(|repairs| repairs.replies > 0) {
         eprintln!("{}", repairs_line(repairs));
     }
     Ok(())

@@ -30,9 +30,6 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
             tally.redundant,
             tally.leaked
         )?;
-        if tally.cut_short {
-            writeln!(out, "Its share of the budget ran out first; --max-llm-tokens gives it more.")?;
-        }
         if report.usage.calls > 0 && tally.drafts > 1 && !tally.llm_compared {
             writeln!(
                 out,
@@ -59,6 +56,13 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
             out,
             "The LLM read and wrote {} tokens in {} calls.",
             report.usage.tokens, report.usage.calls
+        )?;
+    }
+    if !report.undone.is_empty() {
+        let stages = report.undone.join("; ").to_lowercase();
+        writeln!(
+            out,
+            "The budget cut short: {stages}. A higher --max-llm-tokens or --max-usd goes further."
         )?;
     }
     if let Some(repairs) = report.repairs {

@@ -1,20 +1,26 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use reflectrec_core::{HintFile, Method, Model, Settings, Training, train};
+use anyhow::Result;
+use reflectrec_core::{HintFile, Method, Model, Training, forecast, train};
 use reflectrec_data::Dataset;
+use reflectrec_llm::remote::Purpose;
 
 use crate::args::{LearningArgs, TrainArgs};
-use crate::models::{Models, locate};
-use crate::{lessons, summary};
+use crate::config::Config;
+use crate::crew::Crew;
+use crate::models::{Models, Name};
+use crate::{dry_run, lessons, summary};
 
 pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     Model::check_destination(&args.out)?;
     let hints = HintFile::read(&args.out)?;
     let dataset = Dataset::read(&args.events, &args.items)?;
-    let model = learn(dataset, args.method, &args.learning, hints, args.method.default_budget(), models)?;
-    save(&model, &args.out, out)
+    let setup = Setup::new(&dataset, args.method, &args.learning, models)?;
+    if args.dry_run {
+        return Ok(dry_run::print(&forecast(&dataset, &setup.training(hints))?, models, out)?);
+    }
+    save(&setup.learn(dataset, hints)?, &args.out, out)
 }
 
 pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
@@ -29,45 +35,55 @@ pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-pub fn learn(
-    dataset: Dataset,
-    method: Method,
-    args: &LearningArgs,
-    hints: HintFile,
-    default_budget: u64,
-    models: &Models,
-) -> Result<Model> {
-    let settings = args.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
-    describe(&dataset);
-    let catalog = &dataset.catalog;
-    let titled = catalog.ids().any(|item| !catalog.item(item).title.is_empty());
-    // `auto` would spend its budget on reading bare ids.
-    let llm_helps = if method == Method::Auto { titled } else { !method.is_baseline() };
-    let encoder_helps = !method.is_baseline() && (titled || !catalog.attributes().is_empty());
-    let (llm_name, encoder_name) = (locate(&args.llm)?, locate(&args.encoder)?.filter(|_| encoder_helps));
-    if method == Method::Auto && llm_name.is_some() && !titled {
-        eprintln!(
-            "No item has a title, so the LLM has nothing to read and is left out. Give titles with --items"
-        );
-    }
-    let llm_name = llm_name.filter(|_| llm_helps);
+/// A training with its models open.
+pub struct Setup<'a> {
+    base: Training<'a>,
+    names: [Option<Name>; 3],
+    crew: Crew,
+    models: &'a Models,
+}
 
-    let budget = args.max_llm_tokens.unwrap_or(default_budget);
-    let llm = llm_name.as_deref().map(|name| models.llm(name, Some(budget))).transpose()?;
-    let encoder = encoder_name.as_deref().map(|name| models.encoder(name)).transpose()?;
-    let training = Training {
-        method,
-        settings,
-        seed: args.seed,
-        llm: llm.as_ref(),
-        encoder: encoder.as_ref(),
-        hints,
-        progress: models.bars.as_ref(),
-    };
-    let mut model = train(dataset, &training)?;
-    models.bars.finish();
-    (model.llm, model.encoder) = (llm_name, encoder_name);
-    Ok(model)
+impl<'a> Setup<'a> {
+    pub fn new(dataset: &Dataset, method: Method, args: &LearningArgs, models: &'a Models) -> Result<Self> {
+        let Config { settings, server } = Config::read(args.config.as_deref())?;
+        describe(dataset);
+        let catalog = &dataset.catalog;
+        let titled = catalog.ids().any(|item| !catalog.item(item).title.is_empty());
+        // `auto` would spend its budget on reading bare ids.
+        let llm_helps = if method == Method::Auto { titled } else { !method.is_baseline() };
+        let encoder_helps = !method.is_baseline() && (titled || !catalog.attributes().is_empty());
+        let llm = Name::typed(&args.llm)?;
+        if method == Method::Auto && llm.is_some() && !titled {
+            eprintln!(
+                "No item has a title, so the LLM has nothing to read and is left out. Give titles with --items"
+            );
+        }
+        let names = [
+            llm.filter(|_| llm_helps),
+            Name::either(args.budget.teacher.as_deref(), None)?.filter(|_| llm_helps),
+            Name::typed(&args.encoder)?.filter(|_| encoder_helps),
+        ];
+        let crew = Crew::open(
+            &models.opener(&args.servers, server, Purpose::Training),
+            &names,
+            method,
+            &args.budget,
+        )?;
+        let base = Training { settings, seed: args.seed, ..Training::new(method, models.bars.as_ref()) };
+        Ok(Self { base, names, crew, models })
+    }
+
+    pub fn learn(&self, dataset: Dataset, hints: HintFile) -> Result<Model> {
+        let mut model = train(dataset, &self.training(hints))?;
+        self.models.bars.finish();
+        let [llm, _, encoder] = self.names.clone().map(|name| name.map(|name| name.text));
+        (model.llm, model.encoder) = (llm, encoder);
+        Ok(model)
+    }
+
+    fn training(&self, hints: HintFile) -> Training<'_> {
+        self.crew.join(Training { hints, settings: self.base.settings.clone(), ..self.base })
+    }
 }
 
 /// Says how the files were understood, so that a wrong guess shows before minutes are spent on it.
@@ -89,13 +105,4 @@ pub fn print_dropped(dataset: &Dataset) {
     for (reason, rows) in &dataset.dropped {
         eprintln!("Left out {rows} rows with {reason}");
     }
-}
-
-fn read_settings(path: &Path) -> Result<Settings> {
-    let read = || -> Result<Settings> {
-        let settings: Settings = toml::from_str(&std::fs::read_to_string(path)?)?;
-        settings.check()?;
-        Ok(settings)
-    };
-    read().with_context(|| format!("cannot use the settings in {}", path.display()))
 }

@@ -31,4 +31,4 @@ pub use query::{Answer, Filter, Mode, Query, Recommendation};
 pub use re2llm::{Hint, HintFile, Reflections, Rule, Verdict};
 pub use settings::Settings;
 pub use srlf::{Rewrites, Text, Version};
-pub use train::{Estimate, Intake, Report, Stage, Training, train, update};
+pub use train::{Estimate, Intake, Report, Seat, Stage, Step, Training, forecast, train, update};

@@ -57,12 +57,15 @@ impl Method {
         matches!(self, Self::Re2llm | Self::Srlf)
     }
 
-    /// The default of `--max-llm-tokens`, which keeps training to minutes on 2 cores.
-    pub fn default_budget(self) -> u64 {
-        match self {
-            Self::Re2llm => 300_000,
-            Self::Srlf => 160_000,
-            _ => 200_000,
+    /// The default of `--max-llm-tokens`. It keeps training to minutes on 2 cores, and on a server pays
+    /// for a run of the paper's size.
+    pub fn default_budget(self, remote: bool) -> u64 {
+        match (self, remote) {
+            (Self::Re2llm, false) => 300_000,
+            (Self::Srlf, false) => 160_000,
+            (_, false) => 200_000,
+            (Self::Re2llm | Self::Srlf, true) => 5_000_000,
+            (_, true) => 2_000_000,
         }
     }
 }

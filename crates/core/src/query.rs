@@ -107,6 +107,9 @@ pub struct Answer {
     pub hint: Option<String>,
     /// History items that the model does not know, and skipped.
     pub unknown_items: Vec<String>,
+    /// Why fast mode answered a query for deep mode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The settings beyond the flags. docs/settings.md explains each.
 
+use reflectrec_llm::Llm;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -106,6 +107,8 @@ impl Default for KnowledgeSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JudgeStyle {
+    /// Listwise on a server, and otherwise likelihood. Training settles it, and the model stores the result.
+    Auto,
     Likelihood,
     Listwise,
 }
@@ -124,18 +127,26 @@ pub struct JudgeSettings {
 
 impl Default for JudgeSettings {
     fn default() -> Self {
-        Self { style: JudgeStyle::Likelihood, history: 10, top: 10, candidates: 50 }
+        Self { style: JudgeStyle::Auto, history: 10, top: 10, candidates: 50 }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ReflectionStyle {
-    /// The code lays out the evidence, and the model chooses among causes and words them.
+    /// Open on a server, and otherwise guided.
     #[default]
+    Auto,
+    /// The code lays out the evidence, and the model chooses among causes and words them.
     Guided,
     /// The papers' free text, for capable models.
     Open,
+}
+
+impl ReflectionStyle {
+    pub(crate) fn is_open(self, llm: &Llm) -> bool {
+        self == Self::Open || (self == Self::Auto && llm.is_remote())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -158,6 +169,8 @@ pub struct Re2llmSettings {
     pub hints: usize,
     /// The most sessions that `--method re2llm` learns from.
     pub sessions: usize,
+    /// The most calls that it spends on reflection and rewards together.
+    pub calls: usize,
     /// How a query gets its hint. All but `policy` are ablations.
     pub choice: HintChoice,
     /// False is a control: the code picks and words each rule alone.
@@ -166,7 +179,7 @@ pub struct Re2llmSettings {
 
 impl Default for Re2llmSettings {
     fn default() -> Self {
-        Self { hints: 20, sessions: 500, choice: HintChoice::Policy, llm_picks: true }
+        Self { hints: 20, sessions: 500, calls: 1700, choice: HintChoice::Policy, llm_picks: true }
     }
 }
 
@@ -265,6 +278,7 @@ impl Settings {
             ("judge.candidates", judge.candidates, 2..=200),
             ("re2llm.hints", re2llm.hints, 0..=1000),
             ("re2llm.sessions", re2llm.sessions, 1..=1_000_000),
+            ("re2llm.calls", re2llm.calls, 1..=10_000_000),
             ("srlf.subset_size", srlf.subset_size, 2..=1000),
             ("srlf.steps", srlf.steps, 1..=1000),
             ("srlf.negatives", srlf.negatives, 1..=100),

@@ -2,13 +2,15 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use crate::threads::lock;
 use crate::{Error, Result};
 
 const FORMAT: i32 = 1;
@@ -19,6 +21,16 @@ pub(crate) type Key = [u8; 32];
 
 pub(crate) fn key(parts: &impl Serialize) -> Key {
     Sha256::digest(serde_json::to_vec(parts).expect("requests hold only strings and numbers")).into()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Contents {
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// Answers and text vectors.
+    pub entries: u64,
+    /// Of those, the answers that an LLM server gave.
+    pub paid: u64,
 }
 
 pub struct Cache {
@@ -46,11 +58,14 @@ impl Cache {
         let set_up = || {
             connection.busy_timeout(Duration::from_secs(60))?;
             let format: i32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            if format == 0 {
-                connection.execute_batch(&format!(
+            if format <= FORMAT {
+                connection.execute_batch(
                     "CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, value BLOB NOT NULL);
-                     PRAGMA user_version = {FORMAT};"
-                ))?;
+                     CREATE TABLE IF NOT EXISTS sends (key BLOB PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;",
+                )?;
+            }
+            if format == 0 {
+                connection.pragma_update(None, "user_version", FORMAT)?;
             }
             // Two processes that switch at once can refuse each other. Either journal is correct.
             connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;").ok();
@@ -63,48 +78,90 @@ impl Cache {
         Ok(Self { path, connection: Mutex::new(connection) })
     }
 
+    pub fn contents(&self) -> Result<Contents> {
+        let sql = "SELECT (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size),
+                          (SELECT count(*) FROM answers), (SELECT count(*) FROM sends JOIN answers USING (key))";
+        let counts: (i64, i64, i64) = self.with(|file| file.query_row(sql, [], |row| row.try_into()))?;
+        let [bytes, entries, paid] = <[i64; 3]>::from(counts).map(i64::unsigned_abs);
+        Ok(Contents { path: self.path.clone(), bytes, entries, paid })
+    }
+
+    /// Empties the file in place, so that other processes can go on using it.
+    pub fn clear(&self) -> Result<()> {
+        self.with(|file| {
+            file.execute_batch(
+                "DELETE FROM answers; DELETE FROM sends; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);",
+            )
+        })
+    }
+
     /// The value of each key. `compute` gets the positions of the keys that are not stored yet.
     pub(crate) fn get_or_compute(
         &self,
         keys: &[Key],
         compute: impl FnOnce(&[usize]) -> Result<Vec<Vec<u8>>>,
     ) -> Result<Vec<Vec<u8>>> {
-        let mut values = self.read(keys).map_err(|e| self.failure(e))?;
+        let mut values: Vec<Option<Vec<u8>>> = self.with(|file| {
+            let snapshot = file.transaction()?;
+            keys.iter().map(|key| stored(&snapshot, key).optional()).collect()
+        })?;
         let missing: Vec<usize> = (0..keys.len()).filter(|&n| values[n].is_none()).collect();
         if !missing.is_empty() {
             let fresh = compute(&missing)?;
             assert_eq!(fresh.len(), missing.len(), "a model answers each request once");
-            self.write(missing.iter().map(|&n| &keys[n]).zip(&fresh)).map_err(|e| self.failure(e))?;
-            for (n, value) in missing.into_iter().zip(fresh) {
-                values[n] = Some(value);
-            }
+            self.with(|file| {
+                let batch = file.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                for (n, value) in missing.into_iter().zip(fresh) {
+                    let insert = "INSERT OR IGNORE INTO answers VALUES (?1, ?2)";
+                    let first = batch.prepare_cached(insert)?.execute((&keys[n], &value))? == 1;
+                    // A server may have told another process otherwise. Later runs will see that, so this one must.
+                    values[n] = Some(if first { value } else { stored(&batch, &keys[n])? });
+                }
+                batch.commit()
+            })?;
         }
         Ok(values.into_iter().flatten().collect())
     }
 
-    pub(crate) fn failure(&self, cause: impl Display) -> Error {
-        failure(&self.path, cause)
+    /// The same for values that are kept as JSON.
+    pub(crate) fn answers<T: Serialize + DeserializeOwned>(
+        &self,
+        keys: &[Key],
+        ask: impl FnOnce(&[usize]) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let failure = |cause| failure(&self.path, cause);
+        let values = self.get_or_compute(keys, |missing| {
+            ask(missing)?.iter().map(|answer| serde_json::to_vec(answer).map_err(failure)).collect()
+        })?;
+        values.iter().map(|value| serde_json::from_slice(value).map_err(failure)).collect()
     }
 
-    fn read(&self, keys: &[Key]) -> rusqlite::Result<Vec<Option<Vec<u8>>>> {
-        let mut connection = self.lock();
-        let snapshot = connection.transaction()?;
-        let mut select = snapshot.prepare_cached("SELECT value FROM answers WHERE key = ?1")?;
-        keys.iter().map(|key| select.query_row([key], |row| row.get(0)).optional()).collect()
+    pub(crate) fn forget<'a>(&self, mut keys: impl Iterator<Item = &'a Key>) -> Result<()> {
+        self.with(|file| {
+            keys.try_for_each(|key| file.execute("DELETE FROM answers WHERE key = ?1", [key]).map(drop))
+        })
     }
 
-    fn write<'a>(&self, rows: impl Iterator<Item = (&'a Key, &'a Vec<u8>)>) -> rusqlite::Result<()> {
-        let mut connection = self.lock();
-        let batch = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for row in rows {
-            batch.prepare_cached("INSERT OR IGNORE INTO answers VALUES (?1, ?2)")?.execute(row)?;
-        }
-        batch.commit()
+    /// How often a request was sent to a server that may have charged for it.
+    pub(crate) fn sends(&self, key: &Key) -> Result<u64> {
+        let select = "SELECT count FROM sends WHERE key = ?1";
+        let count =
+            self.with(|file| file.prepare_cached(select)?.query_row([key], |row| row.get(0)).optional())?;
+        Ok(count.unwrap_or(0i64).max(0).unsigned_abs())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Connection> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn note_send(&self, key: &Key, change: i64) -> Result<()> {
+        let upsert = "INSERT INTO sends VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET count = count + ?2";
+        self.with(|file| file.prepare_cached(upsert)?.execute((key, change)).map(drop))
     }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&mut lock(&self.connection)).map_err(|cause| failure(&self.path, cause))
+    }
+}
+
+fn stored(file: &Connection, key: &Key) -> rusqlite::Result<Vec<u8>> {
+    file.prepare_cached("SELECT value FROM answers WHERE key = ?1")?.query_row([key], |row| row.get(0))
 }
 
 fn failure(path: &Path, cause: impl Display) -> Error {

@@ -1,127 +1,131 @@
 //! The one door to a language model: every call is counted against the budget, then looked up in the cache.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use crate::local::Local;
+use crate::meter::Meter;
+use crate::remote::{Remote, Server};
+use crate::threads::lock;
+use crate::{Cache, Generation, LanguageModel, Likelihood, Prompt, Result, Scoring, Usage};
 
-use crate::cache::{Key, key};
-use crate::{
-    Cache, Completion, Continuation, Error, Generation, LanguageModel, Likelihood, Prompt, Result, Scoring,
-};
+/// How many tasks a server is given at once. It is not the limit on calls in flight, so that limit
+/// never changes a result.
+pub(crate) const WAVE: usize = 64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub calls: u64,
-    /// Read and written. Cached calls count too, so that a warm cache never changes what is learned.
-    pub tokens: u64,
+enum Backend {
+    Local(Box<Local>),
+    Remote(Box<Remote>),
 }
 
 pub struct Llm {
-    model: Arc<dyn LanguageModel>,
-    cache: Arc<Cache>,
-    limit: u64,
-    usage: Mutex<Usage>,
+    backend: Backend,
+    undone: Mutex<Vec<String>>,
 }
 
 impl Llm {
-    /// `max_tokens` is a hard cap: a call that could pass it fails with [`Error::Budget`].
+    /// `max_tokens` is a hard cap: a call that could pass it fails with [`crate::Error::Budget`].
     pub fn new(model: Arc<dyn LanguageModel>, cache: Arc<Cache>, max_tokens: Option<u64>) -> Self {
-        Self { model, cache, limit: max_tokens.unwrap_or(u64::MAX), usage: Mutex::default() }
+        let local = Local { model, cache, meter: Meter::local(max_tokens) };
+        Self { backend: Backend::Local(local.into()), undone: Mutex::default() }
+    }
+
+    pub fn remote(server: Arc<Server>, cache: Arc<Cache>, max_tokens: Option<u64>) -> Self {
+        Self {
+            backend: Backend::Remote(Remote::new(server, cache, max_tokens).into()),
+            undone: Mutex::default(),
+        }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        match &self.backend {
+            Backend::Local(_) => None,
+            Backend::Remote(remote) => Some(&remote.server),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.server().is_some()
     }
 
     pub fn usage(&self) -> Usage {
-        *self.meter()
+        self.meter().usage()
     }
 
     pub fn tokens_left(&self) -> u64 {
-        self.limit - self.usage().tokens
+        self.meter().tokens_left()
+    }
+
+    /// Records a piece of work that the budget did not pay for in full.
+    pub fn leave_undone(&self, work: &str) {
+        let mut undone = lock(&self.undone);
+        if !undone.iter().any(|known| known == work) {
+            undone.push(work.to_owned());
+        }
+    }
+
+    pub fn undone(&self) -> Vec<String> {
+        lock(&self.undone).clone()
+    }
+
+    /// How many inputs are worth giving to [`Self::each`].
+    pub fn width(&self) -> usize {
+        if self.is_remote() { WAVE } else { 1 }
+    }
+
+    /// Runs a task that asks this model for each input: at once for a server, and otherwise in turn.
+    /// Tasks that share no state give the same results in any order of completion.
+    pub fn each<I: Send, T: Send>(&self, inputs: Vec<I>, task: impl Fn(I) -> T + Sync) -> Vec<T> {
+        if self.is_remote() {
+            self.meter().in_lanes(inputs, task)
+        } else {
+            inputs.into_iter().map(task).collect()
+        }
     }
 
     /// Rates each continuation of a shared prefix.
     pub fn score(&self, request: &Scoring) -> Result<Vec<Likelihood>> {
-        if request.continuations.is_empty() {
-            return Ok(Vec::new());
+        match &self.backend {
+            _ if request.continuations.is_empty() => Ok(Vec::new()),
+            Backend::Local(local) => local.score(request),
+            Backend::Remote(remote) => remote.score(request),
         }
-        self.charge(1, self.model.scoring_cost(request)?)?;
-        let shared = key(&("score", self.model.id(), &request.prefix, request.max_tokens));
-        let keys: Vec<Key> = request.continuations.iter().map(|branch| key(&(shared, branch))).collect();
-        self.cached(&keys, |missing| {
-            self.model.score(&Scoring {
-                prefix: request.prefix.clone(),
-                continuations: missing.iter().map(|&n| request.continuations[n].clone()).collect(),
-                max_tokens: request.max_tokens,
-            })
-        })
     }
 
     /// For each context after a shared prefix, the log-probability of each word's first token.
-    /// A row is cached whole, as a table has far too many cells to store one by one.
     pub fn next_words(
         &self,
         prefix: &Prompt,
         contexts: &[String],
         words: &[String],
     ) -> Result<Vec<Vec<f32>>> {
-        let Some(first) = words.get(..1) else { return Ok(vec![Vec::new(); contexts.len()]) };
-        let table = |rows: &[usize], words: &[String]| {
-            let row = |&n: &usize| {
-                words
-                    .iter()
-                    .map(move |word| Continuation { context: contexts[n].clone(), text: word.clone() })
-            };
-            Scoring {
-                prefix: prefix.clone(),
-                continuations: rows.iter().flat_map(row).collect(),
-                max_tokens: 1,
+        match &self.backend {
+            Backend::Local(local) => local.next_words(prefix, contexts, words),
+            Backend::Remote(remote) => {
+                Err(remote.server.error("a server does not give whole rows of logits"))
             }
-        };
-        self.charge(1, self.model.scoring_cost(&table(&Vec::from_iter(0..contexts.len()), first))?)?;
-        let shared = key(&("next words", self.model.id(), prefix, words));
-        let keys: Vec<Key> = contexts.iter().map(|context| key(&(shared, context))).collect();
-        self.cached(&keys, |missing| {
-            let rated = self.model.score(&table(missing, words))?;
-            Ok(rated.chunks(words.len()).map(|row| row.iter().map(|word| word.logprob).collect()).collect())
-        })
+        }
     }
 
     /// Writes a reply to each request, all in one batch.
     pub fn generate(&self, requests: &[Generation]) -> Result<Vec<String>> {
-        let reserved: u64 = requests.iter().map(|request| request.max_tokens as u64).sum();
-        self.charge(requests.len() as u64, self.model.prompt_cost(requests)? + reserved)?;
-        let keys: Vec<Key> =
-            requests.iter().map(|request| key(&("generate", self.model.id(), request))).collect();
-        let replies: Vec<Completion> = self.cached(&keys, |missing| {
-            self.model.generate(&missing.iter().map(|&n| requests[n].clone()).collect::<Vec<_>>())
-        })?;
-        let written: u64 = replies.iter().map(|reply| u64::from(reply.tokens)).sum();
-        self.meter().tokens -= reserved.saturating_sub(written);
-        Ok(replies.into_iter().map(|reply| reply.text).collect())
-    }
-
-    fn charge(&self, calls: u64, tokens: u64) -> Result<()> {
-        let mut usage = self.meter();
-        if tokens > self.limit - usage.tokens {
-            return Err(Error::Budget { limit: self.limit });
+        match &self.backend {
+            Backend::Local(local) => local.generate(requests),
+            Backend::Remote(remote) => remote.generate(requests),
         }
-        usage.calls += calls;
-        usage.tokens += tokens;
-        Ok(())
     }
 
-    fn cached<T: Serialize + DeserializeOwned>(
-        &self,
-        keys: &[Key],
-        ask: impl FnOnce(&[usize]) -> Result<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let failure = |cause| self.cache.failure(cause);
-        let values = self.cache.get_or_compute(keys, |missing| {
-            ask(missing)?.iter().map(|answer| serde_json::to_vec(answer).map_err(failure)).collect()
-        })?;
-        values.iter().map(|value| serde_json::from_slice(value).map_err(failure)).collect()
+    /// Fails if a server has replied, and never with any text.
+    pub fn check_replies(&self) -> Result<()> {
+        match &self.backend {
+            Backend::Local(_) => Ok(()),
+            Backend::Remote(remote) => remote.check_replies(1),
+        }
     }
 
-    fn meter(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    fn meter(&self) -> &Meter {
+        match &self.backend {
+            Backend::Local(local) => &local.meter,
+            Backend::Remote(remote) => &remote.meter,
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! Texts to unit vectors, each computed once.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::cache::{Key, key};
-use crate::{Cache, Progress, Result, Unit};
+use crate::threads::fan_out;
+use crate::{Cache, Error, Progress, Result, Unit};
 
 /// Small enough that an interrupted run loses little.
 const BATCH: usize = 512;
@@ -14,6 +16,16 @@ pub trait TextEncoder: Send + Sync {
 
     /// One vector of length 1 for each text.
     fn encode(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>>;
+
+    /// The most texts in a call, and the most calls at once.
+    fn batching(&self) -> (usize, usize) {
+        (BATCH, 1)
+    }
+
+    /// Counts texts against a budget, whether or not they are cached.
+    fn charge(&self, _texts: &[String]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A text encoder behind the cache.
@@ -27,22 +39,31 @@ impl Encoder {
         Self { model, cache }
     }
 
+    /// How many calls so many new texts take.
+    pub fn calls(&self, texts: usize) -> u64 {
+        texts.div_ceil(self.model.batching().0) as u64
+    }
+
     pub fn encode(&self, texts: &[String], progress: &dyn Progress) -> Result<Vec<Vec<f32>>> {
         progress.begin("Embedding", texts.len() as u64, Unit::Count("texts"));
-        let mut vectors = Vec::with_capacity(texts.len());
-        for batch in texts.chunks(BATCH) {
+        self.model.charge(texts)?;
+        let ((size, threads), done) = (self.model.batching(), AtomicU64::new(0));
+        let batches = fan_out(threads, texts.chunks(size).collect(), |batch| {
             let keys: Vec<Key> = batch.iter().map(|text| key(&("encode", self.model.id(), text))).collect();
             let stored = self.cache.get_or_compute(&keys, |missing| {
-                let texts: Vec<&str> = missing.iter().map(|&n| batch[n].as_str()).collect();
-                Ok(self
-                    .model
-                    .encode(&texts)?
-                    .iter()
-                    .map(|vector| bytemuck::cast_slice(vector).to_vec())
-                    .collect())
+                let vectors =
+                    self.model.encode(&Vec::from_iter(missing.iter().map(|&n| batch[n].as_str())))?;
+                Ok(vectors.iter().map(|vector| bytemuck::cast_slice(vector).to_vec()).collect())
             })?;
-            vectors.extend(stored.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes)));
-            progress.reach(vectors.len() as u64);
+            progress.reach(done.fetch_add(batch.len() as u64, Relaxed) + batch.len() as u64);
+            Ok(Vec::from_iter(stored.iter().map(|bytes| bytemuck::pod_collect_to_vec(bytes))))
+        });
+        let vectors: Vec<Vec<f32>> =
+            batches.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        if vectors.iter().any(|vector| vector.len() != vectors[0].len()) {
+            let cause =
+                "it gave vectors of another width before; empty the cache with `reflectrec cache clear`";
+            return Err(Error::Model { name: self.model.id().to_owned(), cause: cause.to_owned() });
         }
         Ok(vectors)
     }

@@ -23,8 +23,11 @@ pub enum Error {
     #[error("a prompt of {tokens} tokens is past the model's limit of {limit}")]
     PromptTooLong { tokens: usize, limit: usize },
 
-    #[error("the budget of {limit} LLM tokens is spent; raise --max-llm-tokens")]
-    Budget { limit: u64 },
+    #[error("the budget is spent; raise {flag}")]
+    Budget { flag: &'static str },
+
+    #[error("the call to {name} failed: {cause}")]
+    Server { name: String, cause: String },
 
     #[error("cannot use the cache at {}: {cause}. Move it with --cache-dir", path.display())]
     Cache { path: PathBuf, cause: String },

@@ -1,20 +1,26 @@
-//! Language models and text encoders: an embedded int8 engine, behind a durable cache and a token budget.
+//! Language models and text encoders, in this process or on a server, behind a durable cache and a budget.
 
 mod cache;
 mod client;
 pub mod embedded;
 mod encoder;
 mod error;
+mod local;
+mod meter;
 mod model;
 mod progress;
+pub mod remote;
+mod threads;
 mod vector;
 
-pub use cache::Cache;
-pub use client::{Llm, Usage};
+pub use cache::{Cache, Contents};
+pub use client::Llm;
 pub use encoder::{Encoder, TextEncoder};
 pub use error::{Error, Result};
+pub use meter::{Price, Tokens, Usage, Wallet};
 pub use model::{
-    Completion, Continuation, Generation, LanguageModel, Likelihood, Message, Prompt, Role, Scoring,
+    Completion, Continuation, Generation, HISTORY_HEADING, LanguageModel, Likelihood, Message, Prompt, Role,
+    Scoring,
 };
 pub use progress::{Progress, Silent, Unit};
 pub use vector::{add_scaled, dot, normalize};

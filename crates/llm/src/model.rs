@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
+/// A dashed list after this is a history, oldest first. It is what a prompt loses if it is too long.
+pub const HISTORY_HEADING: &str = "Items that one person chose, in order:";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -37,6 +40,24 @@ pub enum Prompt {
 }
 
 impl Prompt {
+    /// Drops the older half of the history. False if there is at most one item of it.
+    pub(crate) fn drop_oldest_history(&mut self) -> bool {
+        let text = match self {
+            Self::Plain(text) => Some(text),
+            Self::Chat(turns) => turns.first_mut().map(|turn| &mut turn.content),
+        };
+        let Some((at, text)) =
+            text.and_then(|text| Some((text.find(&format!("{HISTORY_HEADING}\n"))?, text)))
+        else {
+            return false;
+        };
+        let start = at + HISTORY_HEADING.len() + 1;
+        let entries = text[start..].split_inclusive('\n').take_while(|line| line.starts_with("- "));
+        let lengths: Vec<usize> = entries.map(str::len).collect();
+        text.drain(start..start + lengths[..lengths.len() / 2].iter().sum::<usize>());
+        lengths.len() > 1
+    }
+
     /// The words of the prompt, without any template.
     pub fn text(&self) -> String {
         match self {
@@ -62,7 +83,7 @@ impl<T: Into<String>> From<T> for Continuation {
 }
 
 /// A request to rate continuations. Each sees the prefix and itself, never another.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scoring {
     pub prefix: Prompt,
     pub continuations: Vec<Continuation>,
@@ -84,6 +105,24 @@ pub struct Generation {
     pub max_tokens: usize,
     /// The reply ends before this text.
     pub stop: Option<String>,
+    /// A JSON schema for the reply. Only some servers heed it, so the prompt must ask for a form too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<serde_json::Value>,
+}
+
+impl Generation {
+    pub fn new(prompt: Prompt, max_tokens: usize) -> Self {
+        Self { prompt, max_tokens, stop: None, schema: None }
+    }
+
+    pub fn question(text: String, max_tokens: usize) -> Self {
+        Self::new(Prompt::Chat(vec![Message::user(text)]), max_tokens)
+    }
+
+    /// The reply ends with its first line.
+    pub fn one_line(self) -> Self {
+        Self { stop: Some("\n".to_owned()), ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +153,6 @@ pub trait LanguageModel: Send + Sync {
 }
 
 /// For models whose tokenizer is not at hand: about four bytes a token.
-fn estimate(text: &str) -> u64 {
+pub(crate) fn estimate(text: &str) -> u64 {
     text.len().div_ceil(4) as u64
 }

@@ -5,31 +5,42 @@ mod sessions;
 use std::io::Write;
 
 use anyhow::Result;
-use reflectrec_core::{Method, Model, Query};
+use reflectrec_core::{HintFile, Method, Model, Query, Seat};
+use reflectrec_llm::remote::Purpose;
 
 use crate::args::DemoArgs;
-use crate::models::Models;
-use crate::{lessons, recommend, train};
+use crate::config::Config;
+use crate::models::{Models, Name};
+use crate::train::Setup;
+use crate::{lessons, recommend};
 
 const BUDGET: u64 = 30_000;
 const SESSION: [&str; 3] = ["Reservoir Dogs", "Goodfellas", "Pulp Fiction"];
 
-pub fn run(args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<()> {
+pub fn run(mut args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     if let Some(folder) = &args.out {
         Model::check_destination(folder)?;
     }
     eprintln!(
         "The demo's films are real. Its sessions are simulated, so it shows how reflectrec works, not how well."
     );
+    let dataset = sessions::dataset()?;
+    args.learning.budget.max_llm_tokens.get_or_insert(BUDGET);
     let model =
-        train::learn(sessions::dataset()?, Method::Auto, &args.learning, Default::default(), BUDGET, models)?;
+        Setup::new(&dataset, Method::Auto, &args.learning, models)?.learn(dataset, HintFile::default())?;
 
     let query = Query { k: Some(5), ..Query::after(SESSION.map(sessions::id)) };
     writeln!(out, "\nA session: {}\n\nFast mode, with no LLM call:", SESSION.join(", "))?;
     let fast = model.recommend(&query)?;
     write!(out, "{}", recommend::table(&fast))?;
-    if let Some(name) = &model.llm {
-        let deep = model.deep(&models.llm(name, None)?)?.recommend(&query)?;
+    if let Some(name) = Name::typed(&args.learning.llm)? {
+        let settings = Config::read(args.learning.config.as_deref())?.server;
+        let llm = models.opener(&args.learning.servers, settings, Purpose::Answering).llm(
+            &name,
+            Seat::Judge,
+            None,
+        )?;
+        let deep = model.deep(&llm)?.recommend(&query)?;
         if deep.items.iter().map(|item| &item.id).eq(fast.items.iter().map(|item| &item.id)) {
             writeln!(out, "\nDeep mode, in which the LLM may rerank the top, keeps this order.")?;
         } else {

@@ -58,11 +58,13 @@ fn settings_come_from_a_file() {
 fn the_documented_settings_are_the_defaults() {
     let page = include_str!("../../../../docs/settings.md");
     let example = page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
-    assert_eq!(
-        example.parse::<toml::Table>().unwrap().to_string().lines().count(),
-        toml::to_string(&reflectrec_core::Settings::default()).unwrap().lines().count()
-    );
-    assert_eq!(toml::from_str::<reflectrec_core::Settings>(example).unwrap(), Default::default());
+    let mut defaults = toml::Table::try_from(reflectrec_core::Settings::default()).unwrap();
+    let server = reflectrec_llm::remote::ServerSettings::default();
+    defaults.insert("server".into(), toml::Value::try_from(server).unwrap());
+    let mut documented: toml::Table = example.parse().unwrap();
+    assert_eq!(documented.to_string().lines().count(), defaults.to_string().lines().count());
+    assert_eq!(documented.remove("server"), defaults.remove("server"));
+    assert_eq!(documented.try_into::<reflectrec_core::Settings>().unwrap(), Default::default());
 }
 
 #[test]

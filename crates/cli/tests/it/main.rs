@@ -3,10 +3,15 @@
 mod commands;
 mod embedded;
 mod failures;
+mod llama;
+mod mock;
+mod providers;
+mod remote;
 
 use std::process::Command;
 
 const LLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const KEY: &str = "sk-made-up-for-tests";
 const TRAIN: &str = "train events.csv --items items.csv --out model";
 const KINDS: [&str; 10] = ["Tent", "Stove", "Lamp", "Boot", "Map", "Rope", "Knife", "Mug", "Hat", "Sock"];
 const BRANDS: [&str; 5] = ["Alpine", "Forest", "Summit", "River", "Canyon"];
@@ -16,6 +21,10 @@ struct Shop(tempfile::TempDir);
 
 impl Shop {
     fn new() -> Self {
+        Self::of(150)
+    }
+
+    fn of(sessions: usize) -> Self {
         use rand::{RngExt, SeedableRng};
         let mut items = "item_id,title,category\n".to_owned();
         for n in 0..400 {
@@ -28,7 +37,7 @@ impl Shop {
             );
         }
         let (mut rng, mut events) = (rand_pcg::Pcg64Mcg::seed_from_u64(0), "session_id,item_id\n".to_owned());
-        for session in 0..150 {
+        for session in 0..sessions {
             let mut kind = 1;
             for _ in 0..4 {
                 kind = if kind == 0 { 1 } else { [0, 0, 2, 3, 4, 5, 6, 7, 8, 9][rng.random_range(0..10)] };
@@ -54,7 +63,10 @@ impl Shop {
         command
             .args(line.split(' '))
             .current_dir(self.0.path())
-            .env("REFLECTREC_CACHE_DIR", self.0.path().join("cache"));
+            .env("REFLECTREC_CACHE_DIR", self.0.path().join("cache"))
+            .env_remove("OPENAI_BASE_URL")
+            .env("OPENAI_API_KEY", KEY)
+            .env("AZURE_OPENAI_API_KEY", KEY);
         command
     }
 
@@ -63,6 +75,13 @@ impl Shop {
         let output = self.command(line).output().unwrap();
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The standard error of a command that must fail.
+    fn error(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{line}");
+        String::from_utf8(output.stderr).unwrap()
     }
 
     fn json(&self, line: &str) -> serde_json::Value {

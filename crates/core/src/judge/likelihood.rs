@@ -83,7 +83,10 @@ impl<'a> Likelihood<'a> {
         max_tokens: usize,
     ) -> Result<Vec<f32>> {
         let keys: Vec<_> = parts.map(|part| (facts, part)).collect();
-        let mut known = self.priors.lock().unwrap_or_else(PoisonError::into_inner);
+        // Tasks that run at once keep their own, or their pace would decide which of them pays.
+        let own = Mutex::default();
+        let known = if self.llm.is_remote() { &own } else { &self.priors };
+        let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
         let new: Vec<_> = keys.iter().filter(|key| !known.contains_key(key)).cloned().collect();
         let stranger = Brief { history: &self.stranger, facts, ..Brief::default() };
         let rated = self.rate(stranger, new.iter().map(|key| key.1.clone()).collect(), max_tokens)?;
@@ -155,7 +158,10 @@ impl<'a> Likelihood<'a> {
 
 impl Judge for Likelihood<'_> {
     fn prepare(&self, items: &[ItemId]) -> Result<()> {
-        let titles = items.iter().map(|&item| self.line(item, Brief::default()).title);
+        let titles = items
+            .iter()
+            .filter(|_| !self.llm.is_remote())
+            .map(|&item| self.line(item, Brief::default()).title);
         self.priors(titles, false, RATED_TOKENS).map(drop)
     }
 

@@ -5,10 +5,10 @@ use std::sync::{Mutex, PoisonError};
 
 use rand::seq::SliceRandom;
 use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::{Generation, Llm, Message, Prompt};
+use reflectrec_llm::{Generation, Llm};
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Judge, Marks, Prompts, SubsetMarks, ratings};
+use super::{Brief, Judge, Marks, Prompts, SubsetMarks, ratings, schemas};
 use crate::cases::TOP;
 use crate::{Result, seeds};
 
@@ -42,11 +42,11 @@ impl Judge for Listwise<'_> {
         shown.dedup();
         let mut rng = seeds::for_items(self.seed, &[brief.history, &shown].concat());
         shown.shuffle(&mut rng);
-        let prompt = Prompt::Chat(vec![Message::user(self.prompts.ranking_question(brief, &shown))]);
-        let reply = self
-            .llm
-            .generate(&[Generation { prompt, max_tokens: TOP * TOKENS_PER_LINE, stop: None }])?
-            .concat();
+        let question =
+            Generation::question(self.prompts.ranking_question(brief, &shown), TOP * TOKENS_PER_LINE);
+        let schema = self.llm.is_remote().then(|| schemas::ranking(TOP.min(shown.len())));
+        let reply =
+            schemas::ranking_lines(&self.llm.generate(&[Generation { schema, ..question }])?.concat());
 
         let mut repairs = self.repairs.lock().unwrap_or_else(PoisonError::into_inner);
         let mut ranking = read_reply(&reply, &shown, self.prompts.catalog, &mut repairs);
@@ -63,14 +63,7 @@ impl Judge for Listwise<'_> {
         items: &[ItemId],
         subsets: &[Range<usize>],
     ) -> Result<Vec<SubsetMarks>> {
-        ratings::rate(
-            self.llm,
-            self.prompts,
-            brief,
-            items,
-            subsets,
-            &mut self.repairs.lock().unwrap_or_else(PoisonError::into_inner),
-        )
+        ratings::rate(self.llm, self.prompts, brief, items, subsets, &self.repairs)
     }
 
     fn repairs(&self) -> Option<Repairs> {

@@ -4,6 +4,7 @@ mod likelihood;
 mod listwise;
 mod prompts;
 mod ratings;
+mod schemas;
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -114,7 +115,7 @@ pub(crate) struct SubsetMarks {
     pub compatibility: f32,
 }
 
-pub(crate) trait Judge {
+pub(crate) trait Judge: Sync {
     fn assess(&self, brief: Brief, candidates: &[ItemId]) -> Result<Vec<Marks>>;
 
     /// Judges each item beside the other members of each subset, in a way that their order cannot affect.
@@ -143,7 +144,9 @@ pub(crate) fn judge<'a>(
 ) -> Box<dyn Judge + 'a> {
     let prompts = Prompts { catalog, history: settings.history };
     match settings.style {
-        JudgeStyle::Likelihood => Box::new(likelihood::Likelihood::new(llm, prompts, seed)),
+        JudgeStyle::Auto | JudgeStyle::Likelihood => {
+            Box::new(likelihood::Likelihood::new(llm, prompts, seed))
+        }
         JudgeStyle::Listwise => {
             Box::new(listwise::Listwise { llm, prompts, seed, repairs: Mutex::default() })
         }

@@ -1,11 +1,12 @@
 //! A chat model's set-wise assessment: it writes a rating for each item of a subset, and one for the subset.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use reflectrec_data::ItemId;
-use reflectrec_llm::{Generation, Llm, Message, Prompt};
+use reflectrec_llm::{Generation, Llm};
 
-use super::{Brief, Marks, Prompts, Repairs, SubsetMarks};
+use super::{Brief, Marks, Prompts, Repairs, SubsetMarks, schemas};
 use crate::Result;
 
 const TOKENS_PER_RATING: usize = 8;
@@ -17,7 +18,7 @@ pub(super) fn rate(
     brief: Brief,
     items: &[ItemId],
     subsets: &[Range<usize>],
-    repairs: &mut Repairs,
+    repairs: &Mutex<Repairs>,
 ) -> Result<Vec<SubsetMarks>> {
     let orders = |subset: &Range<usize>| {
         let mut forward = items[subset.clone()].to_vec();
@@ -26,19 +27,19 @@ pub(super) fn rate(
         if forward == backward { vec![forward] } else { vec![forward, backward] }
     };
     let request = |shown: Vec<ItemId>| Generation {
-        prompt: Prompt::Chat(vec![Message::user(prompts.rating_question(brief, &shown))]),
-        max_tokens: TOKENS_PER_RATING * (shown.len() + 1),
-        stop: None,
+        schema: llm.is_remote().then(|| schemas::ratings(shown.len())),
+        ..Generation::question(prompts.rating_question(brief, &shown), TOKENS_PER_RATING * (shown.len() + 2))
     };
     let mut replies =
         llm.generate(&subsets.iter().flat_map(orders).map(request).collect::<Vec<_>>())?.into_iter();
 
+    let repairs = &mut *repairs.lock().unwrap_or_else(PoisonError::into_inner);
     let marks = subsets.iter().map(|subset| {
         let orders = orders(subset);
         let ratings: Vec<Vec<f32>> = replies
             .by_ref()
             .take(orders.len())
-            .map(|reply| read_reply(&reply, subset.len(), repairs))
+            .map(|reply| read_reply(&schemas::rating_lines(&reply), subset.len(), repairs))
             .collect();
         let mean = |place: &dyn Fn(&[ItemId]) -> usize| {
             orders.iter().zip(&ratings).map(|(order, ratings)| ratings[place(order)]).sum::<f32>()

@@ -35,7 +35,7 @@ Title: Harry Potter and the Goblet of Fire
 Parts: series: Harry Potter
 
 Title:";
-const SAMPLE: usize = 320;
+pub(crate) const SAMPLE: usize = 320;
 const BATCH: usize = 32;
 const REPLY_TOKENS: usize = 20;
 const PHRASE_WORDS: usize = 3;
@@ -59,19 +59,21 @@ impl Gazetteer {
         let sample =
             titled.sample(&mut seeds::stream(seed, "gazetteer"), SAMPLE).map(|&item| title(catalog, item));
         let titles: Vec<&str> = sample.collect();
-        let request = |title: &&str| Generation {
-            prompt: Prompt::Plain(format!("{EXAMPLES} {title}\nParts:")),
-            max_tokens: REPLY_TOKENS,
-            stop: Some("\n".to_owned()),
+        let request = |title: &&str| {
+            Generation::new(Prompt::Plain(format!("{EXAMPLES} {title}\nParts:")), REPLY_TOKENS).one_line()
         };
-        let replies = share.spend(titles.chunks(BATCH), |batch| {
+        // A server takes many tasks at once, and this process many sequences in one task.
+        let batch = if llm.is_remote() { 1 } else { BATCH };
+        let replies = share.spend(titles.chunks(batch), |batch| {
             Ok(llm.generate(&Vec::from_iter(batch.iter().map(request)))?)
         })?;
 
         let mut votes: BTreeMap<String, ([usize; FIELDS.len()], &str)> = BTreeMap::new();
         for (title, reply) in titles.iter().zip(replies.iter().flatten()) {
             let held = phrases(title);
-            for (field, value) in reply.split(';').filter_map(|part| part.split_once(':')) {
+            for (field, value) in
+                reply.trim_start_matches("Parts:").split(';').filter_map(|part| part.split_once(':'))
+            {
                 let phrase = Vec::from_iter(words(value)).join(" ");
                 let field = FIELDS.iter().position(|name| field.trim().eq_ignore_ascii_case(name));
                 if let Some(field) =

@@ -15,8 +15,7 @@ use crate::judge::{Judge, judge};
 use crate::signals::{Behaviour, Content, Signals, presence};
 use crate::srlf::own_profile;
 use crate::{
-    Answer, Error, Hint, HintFile, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text,
-    Training,
+    Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text, Training,
 };
 
 const DEFAULT_K: usize = 10;
@@ -43,11 +42,15 @@ pub struct Deep<'a> {
 }
 
 impl Deep<'_> {
+    /// If the LLM fails, fast mode answers, and the answer says why.
     pub fn recommend(&self, query: &Query) -> Result<Answer> {
         let model = self.model;
-        model.answer(query, Mode::Deep, |request| {
-            model.pipeline.deep(model.signals(), request, self.judge.as_ref(), true)
-        })
+        let judged =
+            |request: &Request| model.pipeline.deep(model.signals(), request, self.judge.as_ref(), true);
+        match model.answer(query, Mode::Deep, judged) {
+            Err(Error::Llm(cause)) => Ok(Answer { fallback: Some(cause.to_string()), ..model.fast(query)? }),
+            answer => answer,
+        }
     }
 
     /// What had to be mended in a listwise judge's replies so far.
@@ -80,8 +83,7 @@ impl Model {
     /// How it was trained, for [`crate::update`]. The caller adds the LLM, the encoder and the hints' file.
     pub fn training<'a>(&self, progress: &'a dyn Progress) -> Training<'a> {
         let Pipeline { method, ref settings, seed, .. } = self.pipeline;
-        let (settings, hints) = (settings.clone(), HintFile::default());
-        Training { method, settings, seed, llm: None, encoder: None, hints, progress }
+        Training { settings: settings.clone(), seed, ..Training::new(method, progress) }
     }
 
     pub(crate) fn sessions(&self) -> Vec<Session> {
@@ -164,6 +166,10 @@ impl Model {
     /// Answers in fast mode, with no LLM call.
     pub fn recommend(&self, query: &Query) -> Result<Answer> {
         self.check_mode(Mode::Fast)?;
+        self.fast(query)
+    }
+
+    fn fast(&self, query: &Query) -> Result<Answer> {
         self.answer(query, Mode::Fast, |request| Ok(self.pipeline.fast(self.signals(), request, true)))
     }
 
@@ -259,6 +265,7 @@ impl Model {
             mode,
             hint: ranking.hint.map(|hint| hint.text.clone()),
             unknown_items,
+            fallback: None,
         })
     }
 }

@@ -9,13 +9,14 @@ use super::review::Review;
 use super::support::Support;
 use super::{Arena, Hint, Reviewer, Rule, Verdict, guided, open};
 use crate::Result;
+use crate::budget::Share;
 use crate::cases::{Case, TOP};
-use crate::error::within_budget;
 use crate::judge::Prompts;
 use crate::leaks::names_item;
-use crate::settings::ReflectionStyle;
 
 const MAX_MISSES: usize = 1000;
+/// More misses at once would mostly pay for drafts that come after the base is full.
+const WAVE: usize = 24;
 /// A rule that the judge fails to act on this often is not tried again.
 const TRIES_PER_RULE: usize = 2;
 
@@ -32,8 +33,6 @@ pub struct Reflections {
     pub redundant: usize,
     /// Whether the LLM passed the controls for comparing hints.
     pub llm_compared: bool,
-    /// Whether the budget ran out with misses left and room for more hints.
-    pub cut_short: bool,
     /// Hints that retired, and written ones that were not taken.
     pub verdicts: Vec<Verdict>,
 }
@@ -42,7 +41,7 @@ pub struct Reflections {
 pub(crate) struct Teacher<'a> {
     pub llm: &'a Llm,
     pub prompts: Prompts<'a>,
-    pub style: ReflectionStyle,
+    pub open: bool,
 }
 
 pub(crate) struct Explorer<'a> {
@@ -52,8 +51,10 @@ pub(crate) struct Explorer<'a> {
     /// Given where every hint needs a rule, to make one for a free-text hint.
     pub encoder: Option<&'a Encoder>,
     pub capacity: usize,
-    /// Asked before each miss.
-    pub funded: &'a dyn Fn() -> bool,
+    /// `None` where nothing costs a call.
+    pub share: Option<&'a Share<'a>>,
+    /// No miss is taken up after so many calls.
+    pub max_calls: u64,
 }
 
 struct Search<'a> {
@@ -68,88 +69,119 @@ struct Search<'a> {
 impl Explorer<'_> {
     pub fn explore(&self, cases: &[Case], reviewer: &Reviewer) -> Result<(Vec<Hint>, Reflections)> {
         // The nearest misses first: a hint can still save them.
-        let mut misses: Vec<(usize, &Case)> =
+        let mut nearest: Vec<(usize, &Case)> =
             cases.iter().map(|case| (case.rank(&case.scores), case)).filter(|pair| pair.0 >= TOP).collect();
-        misses.sort_by_key(|pair| pair.0);
+        nearest.sort_by_key(|pair| pair.0);
         let mut support = Support::new(cases);
         let Review { kept: hints, barred: mut spent, verdicts } = reviewer.review(cases, &mut support)?;
         spent.extend(hints.iter().filter_map(|hint| hint.rule.clone()));
         let tally =
-            Reflections { cases: cases.len(), misses: misses.len(), verdicts, ..Reflections::default() };
+            Reflections { cases: cases.len(), misses: nearest.len(), verdicts, ..Reflections::default() };
         let mut search = Search { support, hints, failures: Vec::new(), spent, tally };
-        let finished =
-            within_budget(self.work_through(misses.iter().map(|pair| pair.1).take(MAX_MISSES), &mut search))?;
-        search.tally.cut_short = finished != Some(true);
+        let misses = || nearest.iter().map(|pair| pair.1).take(MAX_MISSES);
+        if let Some(share) = self.share {
+            share.paid(self.work_through(&mut misses(), share, &mut search))?;
+        }
+        // Where trying a hint is free, the code goes on alone, so an LLM never costs a rule that code can find.
+        if self.arena.llm().is_none() {
+            let examined = search.tally.examined;
+            let settled = if self.teacher.is_some_and(|teacher| teacher.open) { 0 } else { examined };
+            search.tally.examined = settled;
+            for case in misses().skip(settled) {
+                if search.hints.len() < self.capacity {
+                    self.examine(vec![case], None, &Redundancy::new(None)?, &mut search)?;
+                }
+            }
+            search.tally.examined = search.tally.examined.max(examined);
+        }
         Ok((search.hints, search.tally))
     }
 
-    /// Whether the budget lasted. Where trying a hint is free, the code then goes on alone.
     fn work_through<'c>(
         &self,
-        misses: impl Iterator<Item = &'c Case<'c>>,
+        misses: &mut impl Iterator<Item = &'c Case<'c>>,
+        share: &Share,
         search: &mut Search,
-    ) -> Result<bool> {
-        let redundancy = Redundancy::new(self.teacher.map(|teacher| teacher.llm))?;
+    ) -> Result<()> {
+        let (start, redundancy) = (share.calls(), Redundancy::new(self.teacher.map(|teacher| teacher.llm))?);
         search.tally.llm_compared = redundancy.asks_the_model();
-        let (unaided, mut funded) = (Redundancy::new(None)?, true);
-        for case in misses {
-            if search.hints.len() >= self.capacity {
-                break;
-            }
-            funded = funded && (self.funded)();
-            if !funded && !self.arena.is_free() {
-                break;
-            }
-            let (teacher, redundancy) = if funded { (self.teacher, &redundancy) } else { (None, &unaided) };
-            search.tally.examined += 1;
-            for hint in draft(teacher, case, search)?.into_iter().take(self.capacity - search.hints.len()) {
-                self.filter(hint, case, redundancy, search)?;
-            }
+        // Each guided draft builds on the hints so far.
+        let width =
+            self.teacher.filter(|teacher| teacher.open).map_or(1, |teacher| teacher.llm.width().min(WAVE));
+        while search.hints.len() < self.capacity
+            && share.calls() - start < self.max_calls
+            && let wave = share.wave(misses, width)
+            && !wave.is_empty()
+        {
+            self.examine(wave, self.teacher, &redundancy, search)?;
         }
-        Ok(funded)
+        Ok(())
     }
 
-    fn filter(
+    /// Drafts hints for the misses, and keeps those that pass every filter.
+    fn examine(
         &self,
-        mut hint: Hint,
-        case: &Case,
+        misses: Vec<&Case>,
+        teacher: Option<Teacher>,
         redundancy: &Redundancy,
         search: &mut Search,
     ) -> Result<()> {
-        let (content, tally) = (case.signals.content, &mut search.tally);
-        tally.drafts += 1;
+        let drafts = match teacher.filter(|teacher| teacher.open) {
+            Some(Teacher { llm, prompts, .. }) => {
+                llm.each(misses.clone(), |case| open::reflect(llm, prompts, case))
+            }
+            None => misses.iter().map(|case| draft_rule(teacher, case, search)).collect(),
+        };
+        let mut trials = Vec::new();
+        for (case, drafts) in misses.into_iter().zip(drafts) {
+            search.tally.examined += 1;
+            for hint in drafts? {
+                trials.extend(self.screen(hint, case, search)?.map(|hint| (case, hint)));
+            }
+        }
+
+        let scores = self.arena.rescore_all(trials.iter().map(|(case, hint)| (*case, hint)).collect())?;
+        let mut helpful = Vec::new();
+        for ((case, hint), scores) in trials.into_iter().zip(scores) {
+            if case.rank(&scores) < TOP {
+                search.spent.extend(hint.rule.clone());
+                helpful.push(hint);
+                continue;
+            }
+            search.tally.ineffective += 1;
+            search.failures.extend(hint.rule.clone());
+            let failures = |rule: &Rule| search.failures.iter().filter(|failed| *failed == rule).count();
+            search.spent.extend(hint.rule.filter(|rule| failures(rule) >= TRIES_PER_RULE));
+        }
+
+        for (repeats, hint) in redundancy.repeats(&helpful, &search.hints)?.into_iter().zip(helpful) {
+            search.tally.redundant += usize::from(repeats);
+            if !repeats && search.hints.len() < self.capacity {
+                search.support.absorb(&hint);
+                search.hints.push(hint);
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a draft that leaks its target. Otherwise it has a rule, if it needs one.
+    fn screen(&self, mut hint: Hint, case: &Case, search: &mut Search) -> Result<Option<Hint>> {
+        let content = case.signals.content;
+        search.tally.drafts += 1;
         if names_item(&hint.text, &content.catalog, case.target()) {
-            tally.leaked += 1;
-            return Ok(());
+            search.tally.leaked += 1;
+            return Ok(None);
         }
         if let (None, Some(encoder)) = (&hint.rule, self.encoder) {
             let rule = open::rule_for(&hint.text, encoder, content)?;
             hint.strength = search.support.confirm(&rule, case.owner).map_or(0.0, |finding| finding.strength);
             hint.rule = Some(rule);
         }
-        if case.rank(&self.arena.rescore(case, &hint)?) >= TOP {
-            tally.ineffective += 1;
-            search.failures.extend(hint.rule.clone());
-            search.spent.extend(hint.rule.filter(|rule| {
-                search.failures.iter().filter(|failed| *failed == rule).count() >= TRIES_PER_RULE
-            }));
-            return Ok(());
-        }
-        search.spent.extend(hint.rule.clone());
-        if redundancy.repeats(&hint, &search.hints)? {
-            tally.redundant += 1;
-        } else {
-            search.support.absorb(&hint);
-            search.hints.push(hint);
-        }
-        Ok(())
+        Ok(Some(hint))
     }
 }
 
-fn draft(teacher: Option<Teacher>, case: &Case, search: &mut Search) -> Result<Vec<Hint>> {
-    if let Some(Teacher { llm, prompts, style: ReflectionStyle::Open }) = teacher {
-        return open::reflect(llm, prompts, case);
-    }
+fn draft_rule(teacher: Option<Teacher>, case: &Case, search: &mut Search) -> Result<Vec<Hint>> {
     let mut causes = causes(case, &mut search.support, &search.spent);
     Ok(match teacher {
         _ if causes.is_empty() => Vec::new(),

@@ -15,7 +15,7 @@ use super::{Hint, Rule, Verdict};
 use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
-const MAX_TEXT_BYTES: usize = 500;
+pub(super) const MAX_TEXT_BYTES: usize = 500;
 const HEADER: &str = r#"# The model's hints. The next `train` or `update` into this folder measures what you change here.
 # Switch a hint off with `enabled = false`, or add one:
 #

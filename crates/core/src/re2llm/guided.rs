@@ -73,8 +73,7 @@ fn word(llm: &Llm, rule: &Rule) -> Result<String> {
         EXAMPLES.iter().flat_map(|(rule, tip)| [ask(rule), Message::assistant(*tip)]).collect();
     turns[0].content.insert_str(0, "Say each rule as a short, natural tip. Keep its meaning.\n");
     turns.push(ask(&rule.sentence()));
-    let request =
-        Generation { prompt: Prompt::Chat(turns), max_tokens: HINT_TOKENS, stop: Some("\n".to_owned()) };
+    let request = Generation::new(Prompt::Chat(turns), HINT_TOKENS).one_line();
     let tip = llm.generate(&[request])?.concat();
     Ok(if is_faithful(tip.trim(), rule) { tip.trim().to_owned() } else { rule.sentence() })
 }

@@ -2,6 +2,7 @@
 
 use rand::seq::IndexedRandom;
 use reflectrec_data::{Catalog, ItemId};
+use reflectrec_llm::Llm;
 use serde::{Deserialize, Serialize};
 
 use super::ppo::{self, State};
@@ -122,13 +123,19 @@ impl HintBase {
             RewardMetric::LogLikelihood => -log_loss(scores),
             RewardMetric::Ndcg => ndcg(case.rank(scores)),
         };
-        let reward = |case: usize, hint: usize| {
-            let case = &cases[case];
-            Ok(merit(case, &arena.rescore(case, &hints[hint])?) - merit(case, &case.scores))
+        let pay = |pairs: &[(usize, usize)]| {
+            let scores = arena
+                .rescore_all(pairs.iter().map(|&(case, hint)| (&cases[case], &hints[hint])).collect())?;
+            let cases = pairs.iter().map(|pair| &cases[pair.0]);
+            Ok(cases
+                .zip(scores)
+                .map(|(case, scores)| merit(case, &scores) - merit(case, &case.scores))
+                .collect())
         };
+        let width = arena.llm().map_or(1, Llm::width);
         let widths = Self::widths(first.signals.content.vectors.width, hints.len(), settings);
         let (policy, rewards) =
-            ppo::train(&states, widths, start, settings, &mut seeds::stream(seed, "policy"), reward)?;
+            ppo::train(&states, widths, start, settings, &mut seeds::stream(seed, "policy"), width, pay)?;
         for ((_, hint), reward) in rewards {
             let hint = &mut hints[hint];
             hint.rewards += 1;

@@ -15,7 +15,7 @@ mod rule;
 mod support;
 mod wording;
 
-pub(crate) use arena::{Arena, JudgeArena, RuleArena};
+pub(crate) use arena::{Arena, JudgeArena, RuleArena, Trial};
 pub use explore::Reflections;
 pub(crate) use explore::{Explorer, Teacher};
 pub use file::HintFile;

@@ -3,6 +3,7 @@
 use reflectrec_llm::{Encoder, Generation, Llm, Message, Prompt, Silent, dot, normalize};
 
 use super::Hint;
+use super::file::MAX_TEXT_BYTES;
 use super::rule::{Prefer, Rule, When};
 use crate::Result;
 use crate::cases::Case;
@@ -58,16 +59,18 @@ pub(super) fn reflect(llm: &Llm, prompts: Prompts, case: &Case) -> Result<Vec<Hi
     let (mut turns, mut reply) = (Vec::new(), String::new());
     for (step, max_tokens) in steps {
         turns.push(Message::user(step));
-        reply = llm
-            .generate(&[Generation { prompt: Prompt::Chat(turns.clone()), max_tokens, stop: None }])?
-            .concat();
+        reply = llm.generate(&[Generation::new(Prompt::Chat(turns.clone()), max_tokens)])?.concat();
+        // Some servers refuse a conversation with an empty turn.
+        if reply.is_empty() {
+            return Ok(Vec::new());
+        }
         turns.push(Message::assistant(&reply));
     }
     let listed = reply.lines().any(|line| list_entry(line).is_some());
     let lines = reply.lines().filter_map(|line| if listed { list_entry(line) } else { Some(line.trim()) });
     let hints = lines
-        .map(|line| line.replace('*', ""))
-        .filter(|line| HINT_WORDS.contains(&line.split_whitespace().count()));
+        .map(|line| line.replace('*', "").replace(char::is_control, " "))
+        .filter(|line| HINT_WORDS.contains(&line.split_whitespace().count()) && line.len() <= MAX_TEXT_BYTES);
     Ok(hints.take(HINTS_PER_MISS).map(|text| Hint::new(text.trim().to_owned(), None, 0.0)).collect())
 }
 

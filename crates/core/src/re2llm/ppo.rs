@@ -1,13 +1,12 @@
 //! Trains the hint policy as a one-step bandit, by PPO with a KL penalty (Eq. 5).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::network::{Network, Optimiser};
 use crate::Result;
-use crate::error::within_budget;
 use crate::ranker::logit::softmax;
 use crate::seeds::Rng;
 use crate::settings::PolicySettings;
@@ -19,6 +18,9 @@ const REPLAYS: usize = 3;
 const MAX_RATIO: f32 = 5.0;
 /// The weight decay of a policy that has stopped learning from new rewards, times their number.
 const PRIOR_STEPS: f32 = 15.0;
+
+/// Rounds are drawn at most so far ahead, to give a server enough calls at once.
+const ROUNDS_AHEAD: usize = 16;
 
 /// A session as the policy sees it.
 pub(super) struct State {
@@ -47,14 +49,16 @@ struct Step {
 /// The reward of each (session, hint) that was tried. Each is paid for once.
 pub(super) type Rewards = BTreeMap<(usize, usize), f32>;
 
-/// `reward(session, hint)` is the gain over no hint. Once it runs out of budget, replay goes on alone.
+/// `pay` gives the gain over no hint of the first (session, hint) pairs that it can pay for, and likes
+/// to get `width` of them at once. Once it falls short, replay goes on alone.
 pub(super) fn train(
     states: &[State],
     widths: Vec<usize>,
     start: Option<Network>,
     settings: &PolicySettings,
     rng: &mut Rng,
-    mut reward: impl FnMut(usize, usize) -> Result<f32>,
+    width: usize,
+    pay: impl Fn(&[(usize, usize)]) -> Result<Vec<f32>>,
 ) -> Result<(Network, Rewards)> {
     let critic_widths = [&widths[..widths.len() - 1], &[1]].concat();
     let actor = start.unwrap_or_else(|| Network::new(widths, rng));
@@ -64,20 +68,33 @@ pub(super) fn train(
     let mut sessions = order.iter().copied().cycle();
     let (mut rewards, mut buffer, mut funded) = (Rewards::default(), Vec::<Step>::new(), true);
 
-    for _ in 0..settings.rounds {
-        let known = buffer.len();
-        for state in sessions.by_ref().take(if funded { settings.batch } else { 0 }) {
-            let (choice, chance) = draw(&learner.actor, &states[state], settings.exploration, rng);
-            let reward = match states[state].actions[choice].checked_sub(1) {
-                None => Some(0.0),
-                Some(hint) if rewards.contains_key(&(state, hint)) => Some(rewards[&(state, hint)]),
-                Some(hint) => within_budget(reward(state, hint))?
-                    .inspect(|&paid| _ = rewards.insert((state, hint), paid)),
-            };
-            funded = reward.is_some();
-            let Some(reward) = reward else { break };
-            buffer.push(Step { state, choice, chance, reward });
+    let pair = |step: &Step| Some((step.state, states[step.state].actions[step.choice].checked_sub(1)?));
+    let mut drawn = VecDeque::<Vec<Step>>::new();
+
+    for round in 0..settings.rounds {
+        if funded && drawn.is_empty() {
+            // A step keeps the chance that it was drawn with, so it may come from a policy a few rounds old.
+            let (mut unpaid, ahead) = (Vec::new(), width.min(ROUNDS_AHEAD).min(settings.rounds - round));
+            while drawn.len() < ahead && unpaid.len() + settings.batch <= width.max(settings.batch) {
+                let step = |state| {
+                    let (choice, chance) = draw(&learner.actor, &states[state], settings.exploration, rng);
+                    Step { state, choice, chance, reward: 0.0 }
+                };
+                let steps: Vec<Step> = sessions.by_ref().take(settings.batch).map(step).collect();
+                for pair in steps.iter().filter_map(pair) {
+                    unpaid.extend((!rewards.contains_key(&pair) && !unpaid.contains(&pair)).then_some(pair));
+                }
+                drawn.push_back(steps);
+            }
+            let paid = pay(&unpaid)?;
+            funded = paid.len() == unpaid.len();
+            rewards.extend(unpaid.into_iter().zip(paid));
         }
+        let known = buffer.len();
+        let rewarded = |step: Step| {
+            Some(Step { reward: pair(&step).map_or(Some(0.0), |pair| rewards.get(&pair).copied())?, ..step })
+        };
+        buffer.extend(drawn.pop_front().into_iter().flatten().map_while(rewarded));
         if buffer.is_empty() {
             break;
         }

@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::mismatch::{Mismatch, threshold};
-use super::revise::{Drafts, Revision};
+use super::revise::{Changes, Drafts, Revision};
 use super::tastes::Audiences;
 use super::trials::Trial;
 use super::{Assessor, Memory, Text, Timeline, guided, open, own_profile};
 use crate::budget::Share;
 use crate::judge::{Judge, Prompts};
-use crate::settings::ReflectionStyle;
+use crate::settings::JudgeStyle;
 use crate::signals::{Content, FacetId};
 use crate::{Result, Settings, seeds};
 
@@ -36,6 +36,8 @@ pub struct Rewrites {
 
 pub(crate) struct Learner<'a> {
     pub llm: &'a Llm,
+    /// Reflects in place of `llm`.
+    pub teacher: Option<&'a Llm>,
     pub judge: &'a dyn Judge,
     pub content: &'a Content,
     pub settings: &'a Settings,
@@ -45,7 +47,7 @@ pub(crate) struct Learner<'a> {
     pub progress: &'a dyn Progress,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct UserState {
     /// Kept for sessions with no user too, until training ends.
     profile: Text,
@@ -56,13 +58,15 @@ struct UserState {
 type Users = FxHashMap<usize, UserState>;
 
 impl Learner<'_> {
-    /// Spends at most `tokens`. There is no assessor if that paid for no set.
+    /// Spends at most `tokens`. There is no assessor if it must be fitted and they paid for no set.
     pub fn learn(&self, timelines: &[Timeline], tokens: u64) -> Result<(Option<Assessor>, Memory, Rewrites)> {
         let (srlf, catalog_len) = (&self.settings.srlf, self.content.catalog.len());
         let events: Vec<ItemId> = timelines.iter().flat_map(Timeline::visible).copied().collect();
         let audiences = Audiences::new(timelines, catalog_len);
         let mut rng = seeds::stream(self.seed, "srlf sets");
-        let (mut assessor, mut memory, mut users) = (None, Memory::default(), Users::default());
+        let mut assessor = (self.settings.judge.style == JudgeStyle::Listwise)
+            .then(|| Assessor::fit(JudgeStyle::Listwise, &[]));
+        let (mut memory, mut users) = (Memory::default(), Users::default());
         let mut tally = Rewrites { users: timelines.len(), ..Rewrites::default() };
         let reserve = self.llm.tokens_left().saturating_sub(tokens);
         let share = |label, parts: f64| {
@@ -83,14 +87,33 @@ impl Learner<'_> {
             let assessor = &*assessor.insert(fitted);
             let mismatches = self.worst_first(mismatches, &mut users);
             tally.mismatches += mismatches.len();
-            let reflected =
-                share("Rewriting profiles and descriptions", steps).spend(&mismatches, |mismatch| {
-                    let user = users.entry(mismatch.trial.owner).or_default();
-                    let drafts = self.draft(mismatch, user, &memory, &audiences)?;
-                    let revision = Revision { learner: self, assessor, mismatch, tally: &mut tally };
-                    revision.apply(drafts, &mut user.profile, &mut memory)
-                })?;
-            tally.reflected += reflected.len();
+            let share = share("Rewriting profiles and descriptions", steps).and(self.teacher, steps.recip());
+            let (mut waiting, teacher) = (mismatches.iter(), self.reflector());
+            // The sets of one wave see the descriptions as they stood before it.
+            while let wave = share.wave(&mut waiting, teacher.width())
+                && !wave.is_empty()
+            {
+                let drafted = teacher.each(wave, |mismatch| -> Result<_> {
+                    let mut user = users[&mismatch.trial.owner].clone();
+                    Ok((self.draft(mismatch, &mut user, &memory, &audiences)?, mismatch, user))
+                });
+                let revised = self.llm.each(drafted, |drafted| {
+                    let (drafts, mismatch, mut user) = drafted?;
+                    let revision =
+                        Revision { learner: self, assessor, mismatch, changes: Changes::default() };
+                    Ok((revision.apply(drafts, &mut user.profile, &memory)?, mismatch.trial.owner, user))
+                });
+                for revised in revised {
+                    let Some((changes, owner, user)) = share.paid(revised)? else { continue };
+                    users.insert(owner, user);
+                    for (item, version) in changes.descriptions {
+                        memory.descriptions.entry(item).or_default().versions.push(version);
+                    }
+                    tally.reflected += 1;
+                    tally.undone += changes.undone;
+                    tally.refused += changes.refused;
+                }
+            }
         }
 
         tally.assessed = users.values().filter(|user| !user.losses.is_empty()).count();
@@ -101,6 +124,14 @@ impl Learner<'_> {
         Ok((assessor, memory, tally))
     }
 
+    fn reflector(&self) -> &Llm {
+        self.teacher.unwrap_or(self.llm)
+    }
+
+    pub(super) fn writes_freely(&self) -> bool {
+        self.settings.reflection.style.is_open(self.reflector())
+    }
+
     /// Assesses as many sets as the share pays for, on a scale that is fitted to them.
     fn assess<'t>(
         &self,
@@ -109,12 +140,15 @@ impl Learner<'_> {
         memory: &Memory,
         share: &Share,
     ) -> Result<Option<(Assessor, Vec<Mismatch<'t>>)>> {
-        let marked = share.spend(trials, |trial| {
+        let profiled = trials.map(|trial| {
             let profile = &mut users.entry(trial.owner).or_default().profile;
             if profile.versions.is_empty() {
                 profile.initial = own_profile(self.content, trial.history);
             }
-            let brief = trial.brief(profile.current(), memory);
+            (profile.current().to_owned(), trial)
+        });
+        let marked = share.spend(profiled, |(profile, trial)| {
+            let brief = trial.brief(&profile, memory);
             Ok((Assessor::marks(self.judge, brief, &trial.items, &self.settings.srlf)?, trial))
         })?;
         if marked.is_empty() {
@@ -146,8 +180,8 @@ impl Learner<'_> {
         memory: &Memory,
         audiences: &Audiences,
     ) -> Result<Drafts> {
-        let &Self { llm, content, settings, .. } = self;
-        if settings.reflection.style == ReflectionStyle::Guided {
+        let (&Self { content, settings, .. }, llm) = (self, self.reflector());
+        if !self.writes_freely() {
             return guided::reflect(llm, content, audiences, mismatch, &mut user.likes);
         }
         let prompts = Prompts { catalog: &content.catalog, history: settings.judge.history };

@@ -1,6 +1,6 @@
 //! Open reflection on both paths (Eq. 4 and 5): the model rewrites the texts freely, all in one batch.
 
-use reflectrec_llm::{Generation, Llm, Message, Prompt};
+use reflectrec_llm::{Generation, Llm};
 
 use super::Memory;
 use super::assess::Assessment;
@@ -70,11 +70,7 @@ pub(super) fn reflect(
             evidence(&mut mismatch.subsets_with(position), about_item),
         ));
     }
-    let request = |question| Generation {
-        prompt: Prompt::Chat(vec![Message::user(question)]),
-        max_tokens: 2 * max_words,
-        stop: None,
-    };
+    let request = |question| Generation::question(question, 2 * max_words);
     let mut replies = llm.generate(&questions.into_iter().map(request).collect::<Vec<_>>())?.into_iter();
     Ok(Drafts {
         profile: replies.next().unwrap_or_default(),

@@ -3,12 +3,11 @@
 use reflectrec_data::ItemId;
 use rustc_hash::FxHashSet;
 
-use super::learn::{Learner, Rewrites};
+use super::learn::Learner;
 use super::mismatch::{Mismatch, loss};
 use super::{Assessor, Memory, Text, Version};
 use crate::Result;
 use crate::leaks::{mentions, names_item};
-use crate::settings::ReflectionStyle;
 use crate::words::words;
 
 /// New texts: the user's profile, and the descriptions of the items at some positions of the set.
@@ -17,16 +16,24 @@ pub(super) struct Drafts {
     pub descriptions: Vec<(usize, String)>,
 }
 
+#[derive(Default)]
+pub(super) struct Changes {
+    /// New versions, by item.
+    pub descriptions: Vec<(u32, Version)>,
+    pub undone: usize,
+    pub refused: usize,
+}
+
 pub(super) struct Revision<'a> {
     pub learner: &'a Learner<'a>,
     pub assessor: &'a Assessor,
     pub mismatch: &'a Mismatch<'a>,
-    pub tally: &'a mut Rewrites,
+    pub changes: Changes,
 }
 
 impl Revision<'_> {
     /// First the profile, then the descriptions together.
-    pub fn apply(mut self, drafts: Drafts, profile: &mut Text, memory: &mut Memory) -> Result<()> {
+    pub fn apply(mut self, drafts: Drafts, profile: &mut Text, memory: &Memory) -> Result<Changes> {
         // A copy of the set's descriptions, so that a draft changes nothing until it is kept.
         let mut copy = Memory::default();
         for item in &self.mismatch.trial.items {
@@ -40,14 +47,14 @@ impl Revision<'_> {
         let changed = self.add_descriptions(drafts.descriptions, &mut copy, loss);
         let loss_after = if changed.is_empty() { None } else { self.check(profile.current(), &copy)? };
         if loss_after.is_some_and(|after| after >= loss) {
-            self.tally.undone += changed.len();
-            return Ok(());
+            self.changes.undone += changed.len();
+            return Ok(self.changes);
         }
         for (item, mut text) in copy.descriptions.into_iter().filter(|pair| changed.contains(&pair.0)) {
-            text.versions.last_mut().expect("one was just added").loss_after = loss_after;
-            memory.descriptions.insert(item, text);
+            let version = text.versions.pop().expect("one was just added");
+            self.changes.descriptions.push((item, Version { loss_after, ..version }));
         }
-        Ok(())
+        Ok(self.changes)
     }
 
     /// The set's loss under these texts, where rewrites are checked at all.
@@ -64,7 +71,7 @@ impl Revision<'_> {
     /// Returns the loss that is left.
     fn revise_profile(&mut self, draft: &str, profile: &mut Text, memory: &Memory, loss: f32) -> Result<f32> {
         let Some(text) = tidy(draft, self.learner.settings.srlf.max_words) else {
-            self.tally.refused += usize::from(!draft.is_empty());
+            self.changes.refused += usize::from(!draft.is_empty());
             return Ok(loss);
         };
         if text == profile.current() {
@@ -72,7 +79,7 @@ impl Revision<'_> {
         }
         let loss_after = self.check(&text, memory)?;
         if loss_after.is_some_and(|after| after >= loss) {
-            self.tally.undone += 1;
+            self.changes.undone += 1;
             return Ok(loss);
         }
         let cause =
@@ -89,7 +96,7 @@ impl Revision<'_> {
             match tidy(&draft, self.learner.settings.srlf.max_words)
                 .filter(|text| !self.is_private(text, item))
             {
-                None => self.tally.refused += 1,
+                None => self.changes.refused += 1,
                 Some(text) if Some(text.as_str()) == memory.description(item) => {}
                 Some(text) => {
                     let cause = self.mismatch.item_account(position);
@@ -106,7 +113,7 @@ impl Revision<'_> {
     fn is_private(&self, text: &str, item: ItemId) -> bool {
         let (trial, catalog) = (&self.mismatch.trial, &self.learner.content.catalog);
         // A guided text holds only labels, which may happen to be titles too.
-        let free_text = self.learner.settings.reflection.style == ReflectionStyle::Open;
+        let free_text = self.learner.writes_freely();
         trial.user.is_some_and(|user| mentions(text, user))
             || (free_text
                 && trial.seen.iter().any(|&other| other != item && names_item(text, catalog, other)))

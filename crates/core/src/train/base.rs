@@ -130,10 +130,10 @@ fn describe<'a>(example: &Example<'a>, pipeline: &Pipeline) -> (Case<'a>, Choice
 fn thin(choice: &Choice, weights: &[f32], rng: &mut Rng) -> Choice {
     let claims: Vec<f32> =
         softmax(&choice.scores(weights)).into_iter().map(|chance| chance.powf(0.7)).collect();
-    let rate = KEPT_ROWS / claims[1..].iter().sum::<f32>();
+    let rate = KEPT_ROWS / claims[1..].iter().sum::<f32>().max(1e-20);
     let mut kept = Choice { features: Vec::new(), offsets: Vec::new() };
     for (n, (row, offset)) in choice.rows().zip(&choice.offsets).enumerate() {
-        let chance = if n == 0 { 1.0 } else { (rate * claims[n]).max(0.03).min(1.0) };
+        let chance = if n == 0 { 1.0 } else { (rate * claims[n]).clamp(0.03, 1.0) };
         if rng.random::<f32>() < chance {
             kept.features.extend(row);
             kept.offsets.push(offset - chance.ln());

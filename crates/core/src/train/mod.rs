@@ -3,6 +3,7 @@
 mod auto;
 mod base;
 mod folds;
+mod forecast;
 mod re2llm;
 mod recipe;
 mod report;
@@ -11,6 +12,7 @@ mod srlf;
 mod update;
 
 use folds::{Example, Folds, REPORT};
+pub use forecast::{Seat, Step, forecast};
 use rayon::prelude::*;
 use reflectrec_data::{Dataset, Session};
 use reflectrec_llm::{Encoder, Llm, Progress, Unit};
@@ -25,6 +27,7 @@ use crate::knowledge::Knowledge;
 use crate::model::Pipeline;
 use crate::nn::SequenceModel;
 use crate::re2llm::{Reviewer, Teacher};
+use crate::settings::JudgeStyle;
 use crate::signals::{Content, Log, Vectors, layout};
 use crate::srlf::Learner;
 use crate::{Error, Hint, HintFile, Method, Model, Result, Settings};
@@ -41,6 +44,8 @@ pub struct Training<'a> {
     pub seed: u64,
     /// With none, `auto` keeps all that code alone can derive, and has no deep mode.
     pub llm: Option<&'a Llm>,
+    /// Reflects in place of `llm`, which still judges.
+    pub teacher: Option<&'a Llm>,
     /// With none, titles count by their words alone.
     pub encoder: Option<&'a Encoder>,
     /// What people added, edited or switched off.
@@ -49,10 +54,52 @@ pub struct Training<'a> {
 }
 
 impl<'a> Training<'a> {
+    /// With default settings and no models.
+    pub fn new(method: Method, progress: &'a dyn Progress) -> Self {
+        let (settings, hints) = Default::default();
+        Self { method, settings, seed: 0, llm: None, teacher: None, encoder: None, hints, progress }
+    }
+
+    /// Checked, and with the judge's style decided.
+    fn settled(&self) -> Result<Self> {
+        self.settings.check()?;
+        if self.method.is_only_an_llm() && self.llm.is_none() {
+            return Err(Error::Settings(format!(
+                "--method {} is nothing without an LLM; name one with --llm",
+                self.method
+            )));
+        }
+        let mut settings = self.settings.clone();
+        if settings.judge.style == JudgeStyle::Auto {
+            settings.judge.style = if self.llm.is_some_and(Llm::is_remote) {
+                JudgeStyle::Listwise
+            } else {
+                JudgeStyle::Likelihood
+            };
+        }
+        Ok(Self { settings, hints: self.hints.clone(), ..*self })
+    }
+
+    fn reflector(&self) -> Option<&'a Llm> {
+        self.teacher.or(self.llm)
+    }
+
+    /// Adds what the models used and left undone, unless one of them never said a word.
+    fn account(&self, report: &mut Report) -> Result<()> {
+        for llm in self.teacher.into_iter().chain(self.llm) {
+            llm.check_replies()?;
+            report.usage.calls += llm.usage().calls;
+            report.usage.tokens += llm.usage().tokens;
+            report.undone.extend(llm.undone());
+        }
+        Ok(())
+    }
+
     fn learner(&'a self, llm: &'a Llm, judge: &'a dyn Judge, content: &'a Content) -> Learner<'a> {
         let undo = self.settings.srlf.undo.unwrap_or(self.method == Method::Auto);
         Learner {
             llm,
+            teacher: self.teacher,
             judge,
             content,
             settings: &self.settings,
@@ -90,22 +137,14 @@ impl<'a> Training<'a> {
 
     fn teacher(&self, content: &'a Content) -> Option<Teacher<'a>> {
         let prompts = Prompts { catalog: &content.catalog, history: self.settings.judge.history };
-        self.llm.filter(|_| self.settings.re2llm.llm_picks).map(|llm| Teacher {
-            llm,
-            prompts,
-            style: self.settings.reflection.style,
-        })
+        let llm = self.reflector().filter(|_| self.settings.re2llm.llm_picks)?;
+        Some(Teacher { llm, prompts, open: self.settings.reflection.style.is_open(llm) })
     }
 }
 
 pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
+    let training = &training.settled()?;
     let &Training { method, ref settings, seed, progress, .. } = training;
-    settings.check()?;
-    if method.is_only_an_llm() && training.llm.is_none() {
-        return Err(Error::Settings(format!(
-            "--method {method} is nothing without an LLM; name one with --llm"
-        )));
-    }
     let Dataset { catalog, sessions, .. } = dataset;
     if !method.is_baseline() && sessions.iter().all(|session| session.items.len() < 2) {
         return Err(Error::NoSequences);
@@ -115,10 +154,9 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
         Some(encoder) => Vectors::fit(&catalog, encoder, None, seed, progress)?,
         None => Vectors::none(&catalog),
     };
-    let knowledge = match training.llm.filter(|_| method == Method::Auto) {
-        Some(llm) => Some(Knowledge::learn(llm, (&catalog, &vectors), &log, settings, seed, progress)?),
-        None => None,
-    };
+    let learn =
+        |reader| Knowledge::learn(reader, training.llm, (&catalog, &vectors), &log, settings, seed, progress);
+    let knowledge = training.reflector().filter(|_| method == Method::Auto).map(learn).transpose()?;
     let study = knowledge.as_ref().map(Knowledge::study);
 
     progress.begin("Counting the log", 0, Unit::Count(""));
@@ -135,7 +173,7 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     let mut run = Run { training, content: &content, folds: &folds, pipeline, report };
     run.fit()?;
     let Run { pipeline, mut report, .. } = run;
-    report.usage = training.llm.map(Llm::usage).unwrap_or_default();
+    training.account(&mut report)?;
 
     let network = folds.views.swap_remove(0).learned.network;
     drop(folds);

@@ -19,6 +19,9 @@ pub struct Report {
     pub rewrites: Option<Rewrites>,
     pub repairs: Option<Repairs>,
     pub usage: Usage,
+    /// The stages that the budget ended early.
+    #[serde(default)]
+    pub undone: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use crate::model::Asker;
 use crate::{Error, Result};
 
 /// The paper ranks a target among nine others.
-const CANDIDATES: usize = 10;
+pub(super) const CANDIDATES: usize = 10;
 
 pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
@@ -27,9 +27,8 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let mut sampler = Sampler::new(content, CANDIDATES, seed);
     let held_out = folds.last_events(REPORT);
     let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
-        held_out.iter().take(MAX_REPORTED),
-        |example| {
-            let case = sampler.case(example);
+        held_out.iter().take(MAX_REPORTED).map(|example| sampler.case(example)),
+        |case| {
             let judged = |asker| -> Result<_> {
                 let brief = pipeline.briefing(case.signals, case.history, asker);
                 let preferences = pipeline.opinions(brief.brief(), &case.items, judge.as_ref())?;

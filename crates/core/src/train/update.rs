@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 use reflectrec_data::{Dataset, Merged};
-use reflectrec_llm::{Llm, Unit};
+use reflectrec_llm::Unit;
 use serde::{Deserialize, Serialize};
 
 use super::folds::Folds;
@@ -45,7 +45,7 @@ pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> 
         (_, None) => return Err(Error::Settings("this model needs its encoder for an update".to_owned())),
     };
     let (mut knowledge, log) = (old.knowledge, log_of(&sessions));
-    if let Some(llm) = training.llm {
+    if let Some(llm) = training.llm.filter(|llm| !llm.is_remote()) {
         knowledge.rate_new_items(llm, &catalog, progress)?;
     }
     let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
@@ -62,7 +62,7 @@ pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> 
         auto::update(&mut run)?;
     }
     let Run { pipeline, mut report, .. } = run;
-    report.usage = training.llm.map(Llm::usage).unwrap_or_default();
+    training.account(&mut report)?;
 
     let mut network = folds.views.swap_remove(0).learned.network;
     drop(folds);

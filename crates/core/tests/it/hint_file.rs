@@ -10,15 +10,8 @@ use crate::support::{encoder, habit, shop};
 fn retrain(folder: &Path, learned_hints: usize) -> (Model, String) {
     let (mut settings, encoder, hints) = (Settings::default(), encoder(), HintFile::read(folder).unwrap());
     settings.re2llm.hints = learned_hints;
-    let training = Training {
-        method: Method::Auto,
-        settings,
-        seed: 0,
-        llm: None,
-        encoder: Some(&encoder),
-        hints,
-        progress: &Silent,
-    };
+    let training =
+        Training { settings, encoder: Some(&encoder), hints, ..Training::new(Method::Auto, &Silent) };
     let model = train(shop(100, habit), &training).unwrap();
     model.save(folder).unwrap();
     (model, fs::read_to_string(folder.join(HintFile::NAME)).unwrap())

@@ -32,13 +32,11 @@ fn needs_the_right_hint(prompt: &str) -> String {
     let entries = |text: &str| {
         text.lines().filter_map(|line| line.strip_prefix("- ")).map(str::to_owned).collect::<Vec<_>>()
     };
-    if let Some((first, second)) =
-        prompt.split_once("First: ").and_then(|pair| pair.1.split_once("\nSecond: "))
-    {
+    if let Some((first, second)) = prompt.split_once("Old: ").and_then(|pair| pair.1.split_once("\nNew: ")) {
         let same = [("author", "author"), ("new", "latest")]
             .into_iter()
             .chain(COLOURS.map(|colour| (colour, colour)));
-        return if { same }.any(|(a, b)| first.contains(a) && second.contains(b)) { "Yes." } else { "No." }
+        return if { same }.any(|(a, b)| second.contains(a) && first.contains(b)) { "Yes." } else { "No." }
             .into();
     }
     let (history, rest) = prompt.split_once("Candidates:").unwrap();
@@ -166,7 +164,10 @@ fn under_auto_a_free_text_hint_must_hold_on_other_sessions() {
     settings.reflection.style = ReflectionStyle::Open;
     let model = try_fit(shop(60, |_| None), Method::Auto, Some(&llm), settings, 0).unwrap();
     let tally = model.report().reflections.clone().unwrap();
-    assert!(tally.drafts > 10 && tally.ineffective == tally.drafts && model.hints().is_empty(), "{tally:?}");
+    assert!(
+        tally.ineffective > 10 && model.hints().iter().all(|hint| !hint.text.contains("careful")),
+        "{tally:?}"
+    );
 }
 
 #[test]

@@ -276,7 +276,7 @@ fn a_session_with_no_user_gets_a_profile_from_its_own_items() {
     let (llm, prompts) = recording(misinformed());
     let model = fit_with(&llm, chat_settings());
     model.deep(&llm).unwrap().recommend(&Query::after(["pink-rope-0", "pink-rope-1"])).unwrap();
-    assert!(prompts.lock().unwrap().last().unwrap().starts_with("Profile: Likes rope and pink.\n"));
+    assert!(prompts.lock().unwrap().last().unwrap().contains("\nProfile: Likes rope and pink.\n"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use reflectrec_core::{Answer, HintFile, Method, Model, Query, Settings, Stage, Training, train};
+use reflectrec_core::{Answer, Method, Model, Query, Settings, Stage, Training, train};
 use reflectrec_data::Dataset;
 use reflectrec_llm::{
     Cache, Completion, Encoder, Generation, LanguageModel, Likelihood, Llm, Result, Scoring, Silent,
@@ -94,10 +94,9 @@ pub fn try_fit(
     settings: Settings,
     seed: u64,
 ) -> reflectrec_core::Result<Model> {
-    let (encoder, hints) = (encoder(), HintFile::default());
     train(
         dataset,
-        &Training { method, settings, seed, llm, encoder: Some(&encoder), hints, progress: &Silent },
+        &Training { settings, seed, llm, encoder: Some(&encoder()), ..Training::new(method, &Silent) },
     )
 }
 
@@ -107,17 +106,7 @@ pub fn fit(dataset: Dataset, method: Method, llm: Option<&Llm>) -> Model {
 
 /// With no encoder the base ranker cannot learn which kind follows which, so that is left to hints.
 pub fn fit_unembedded(dataset: Dataset) -> Model {
-    let (settings, hints) = Default::default();
-    let training = Training {
-        method: Method::Auto,
-        settings,
-        seed: 0,
-        llm: None,
-        encoder: None,
-        hints,
-        progress: &Silent,
-    };
-    train(dataset, &training).unwrap()
+    train(dataset, &Training::new(Method::Auto, &Silent)).unwrap()
 }
 
 /// In the model's own default mode.

@@ -46,7 +46,7 @@ fn scoring(prefix: &str, texts: &[&str]) -> Scoring {
 }
 
 fn writing(prompt: &str, max_tokens: usize) -> [Generation; 1] {
-    [Generation { prompt: Prompt::Plain(prompt.into()), max_tokens, stop: None }]
+    [Generation::new(Prompt::Plain(prompt.into()), max_tokens)]
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn only_what_is_new_is_asked() {
 fn the_budget_is_never_passed() {
     let dir = tempfile::tempdir().unwrap();
     let (llm, model) = open("a", dir.path(), Some(10));
-    assert!(matches!(llm.generate(&writing("hi", 10)), Err(Error::Budget { limit: 10 })));
+    assert!(matches!(llm.generate(&writing("hi", 10)), Err(Error::Budget { flag: "--max-llm-tokens" })));
     assert_eq!(model.1.load(Relaxed), 0);
     llm.generate(&writing("hi", 9)).unwrap();
     assert_eq!(llm.tokens_left(), 7, "one read and two written; the rest of the reserve comes back");

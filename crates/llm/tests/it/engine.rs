@@ -2,8 +2,7 @@ use std::sync::{Arc, LazyLock};
 
 use reflectrec_llm::embedded::{Bert, Engine};
 use reflectrec_llm::{
-    Continuation, Error, Generation, LanguageModel, Likelihood, Message, Prompt, Scoring, Silent,
-    TextEncoder, dot,
+    Continuation, Error, Generation, LanguageModel, Likelihood, Prompt, Scoring, Silent, TextEncoder, dot,
 };
 
 use crate::reference;
@@ -17,7 +16,7 @@ fn score(prefix: &Prompt, continuations: Vec<Continuation>) -> Vec<Likelihood> {
 }
 
 fn ask(question: &str, max_tokens: usize) -> Generation {
-    Generation { prompt: Prompt::Chat(vec![Message::user(question)]), max_tokens, stop: None }
+    Generation::question(question.to_owned(), max_tokens)
 }
 
 #[test]

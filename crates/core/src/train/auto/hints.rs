@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use reflectrec_llm::Unit;
 
+use super::super::re2llm::REFLECTING;
 use super::{Run, earned_weights};
 use crate::Result;
 use crate::budget::Share;
@@ -11,23 +12,29 @@ use crate::model::Pipeline;
 use crate::ranker::logit::Choice;
 use crate::re2llm::{Explorer, RuleArena};
 
-const BUDGET_SHARE: f64 = 0.1;
 /// In an update, the hints' earlier weight counts as so many new queries.
 const INERTIA: f32 = 100.0;
 
+/// Of the reflecting model's budget. A teacher has little else to spend it on.
+pub(in crate::train) fn share(taught: bool) -> f64 {
+    if taught { 0.5 } else { 0.1 }
+}
+
 pub(super) fn learn(run: &mut Run, learn: &[Case], tune: &[Case]) -> Result<()> {
     let (training, progress) = (run.training, run.training.progress);
-    let label = "Reflecting on misses";
-    let share = training.llm.map(|llm| Share::of_all(llm, label, BUDGET_SHARE, progress));
+    let (label, teacher) = (REFLECTING.0, training.teacher(run.content));
+    let share =
+        teacher.map(|teacher| Share::of_all(teacher.llm, label, share(training.teacher.is_some()), progress));
     if share.is_none() {
         progress.begin(label, 0, Unit::Count(""));
     }
     let explorer = Explorer {
-        teacher: training.teacher(run.content),
+        teacher,
         arena: &RuleArena,
         encoder: training.encoder,
         capacity: training.settings.re2llm.hints,
-        funded: &|| share.as_ref().is_none_or(Share::lasts),
+        share: share.as_ref(),
+        max_calls: u64::MAX,
     };
     let earlier = std::mem::take(&mut run.pipeline.hints);
     let (hints, reflections) = explorer.explore(learn, &training.reviewer(run.content, &earlier.hints))?;

@@ -15,9 +15,9 @@ use crate::ranker::logit::softmax;
 use crate::{Result, seeds};
 
 /// Of the whole budget.
-const WEIGHING: f64 = 0.14;
-const MEASURING: f64 = 0.04;
-const MAX_CASES: usize = 600;
+pub(in crate::train) const WEIGHING: (&str, f64) = ("Weighing the judge", 0.14);
+pub(in crate::train) const MEASURING: (&str, f64) = ("Measuring the judge", 0.04);
+pub(in crate::train) const MAX_CASES: usize = 600;
 
 /// Sets the judge's weights, and returns the share of them that it earned.
 ///
@@ -25,11 +25,13 @@ const MAX_CASES: usize = 600;
 /// about the target is what it adds. Unlike a top ten, such a list always holds the target.
 pub(super) fn weigh(run: &mut Run, llm: &Llm, judge: &dyn Judge, tune: &[Case]) -> Result<f32> {
     let mut rng = seeds::stream(run.training.seed, "rivals");
-    let share = Share::of_all(llm, "Weighing the judge", WEIGHING, run.training.progress);
-    let choices = share.spend(tune.iter().take(MAX_CASES), |case| {
+    let share = Share::of_all(llm, WEIGHING.0, WEIGHING.1, run.training.progress);
+    let lists = tune.iter().take(MAX_CASES).map(|case| {
         let beliefs = WeightedIndex::new(softmax(&case.scores)).expect("probabilities sum to 1");
         let rows = [0].into_iter().chain(beliefs.sample_iter(&mut rng));
-        let items: Vec<ItemId> = rows.take(TOP).map(|n| case.items[n]).collect();
+        (case, rows.take(TOP).map(|n| case.items[n]).collect::<Vec<ItemId>>())
+    });
+    let choices = share.spend(lists, |(case, items)| {
         let briefing = run.pipeline.briefing(case.signals, case.history, case.asker);
         Ok(Marks::choice(&judge.assess(briefing.brief(), &items)?))
     })?;
@@ -45,7 +47,7 @@ pub(super) fn measure(
     held_out: &[Example],
     trust: f32,
 ) -> Result<()> {
-    let share = Share::of_all(llm, "Measuring the judge", MEASURING, run.training.progress);
+    let share = Share::of_all(llm, MEASURING.0, MEASURING.1, run.training.progress);
     let pairs = share.spend(held_out, |example| {
         let request = example.request(run.training.settings.judge.top);
         let fast = run.pipeline.fast(example.signals, &request, false);

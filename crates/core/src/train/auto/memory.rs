@@ -12,7 +12,7 @@ use crate::model::Pipeline;
 use crate::ranker::logit::Choice;
 use crate::srlf::Memory;
 
-const BUDGET_SHARE: f64 = 0.08;
+pub(in crate::train) const BUDGET_SHARE: f64 = 0.08;
 
 pub(super) fn learn(run: &mut Run, llm: &Llm, judge: &dyn Judge) -> Result<()> {
     let Run { training, content, folds, pipeline, report } = run;

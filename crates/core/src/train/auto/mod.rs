@@ -1,9 +1,9 @@
 //! `auto`: the base, then hints on its misses, then profiles and descriptions, then the judge. Each
 //! stage gets the weight that it earns.
 
-mod hints;
-mod judging;
-mod memory;
+pub(super) mod hints;
+pub(super) mod judging;
+pub(super) mod memory;
 
 use super::folds::{Example, LEARN, TUNE};
 use super::{Outcome, Run, base, fast_outcomes, trust};

@@ -4,6 +4,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use reflectrec_core::{Method, Mode};
 
+use crate::data::SOURCES;
+use crate::reading::ReadingArgs;
+
 /// A next-item recommender that learns from its own misses.
 #[derive(Parser)]
 #[command(version)]
@@ -20,6 +23,9 @@ pub struct Cli {
 pub enum Command {
     /// Train on a small built-in sample, and show recommendations and the hints learned
     Demo(DemoArgs),
+    /// Show how files are understood, and what they hold
+    #[command(after_help = "Example:\n  reflectrec inspect events.csv --items items.csv")]
+    Inspect(InspectArgs),
     /// Train a model on an event log
     #[command(after_help = "Example:\n  reflectrec train events.csv --items items.csv --out model")]
     Train(TrainArgs),
@@ -35,6 +41,47 @@ pub enum Command {
     Update(UpdateArgs),
     /// Show or clear the cache of LLM answers and text vectors
     Cache(CacheArgs),
+    /// List or fetch the papers' data sets
+    Data(DataArgs),
+}
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// Event files or folders, or `-` for standard input
+    #[arg(required = true)]
+    pub events: Vec<PathBuf>,
+
+    /// Print the counts as JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Args)]
+pub struct DataArgs {
+    #[command(subcommand)]
+    pub command: DataCommand,
+}
+
+#[derive(Subcommand)]
+pub enum DataCommand {
+    /// Show each data set and its licence
+    List,
+    /// Download a data set from its publisher
+    Get {
+        #[arg(value_parser = PossibleValuesParser::new(SOURCES.map(|source| source.name)))]
+        name: String,
+
+        /// The folder to put it in
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        out: PathBuf,
+
+        /// A server that has the publisher's paths
+        #[arg(long, value_name = "URL", env = "REFLECTREC_DATA_MIRROR")]
+        mirror: Option<String>,
+    },
 }
 
 #[derive(Args, Default)]
@@ -129,13 +176,9 @@ pub struct DemoArgs {
 
 #[derive(Args)]
 pub struct TrainArgs {
-    /// CSV files with an item column, a user or session column, and maybe a time
+    /// Event files or folders, or `-`. They need an item, a user or a session, and maybe a time
     #[arg(required = true)]
     pub events: Vec<PathBuf>,
-
-    /// A CSV file with an item column, a title and any attributes (may be repeated)
-    #[arg(long, value_name = "FILE")]
-    pub items: Vec<PathBuf>,
 
     /// The model folder to write
     #[arg(long, value_name = "MODEL")]
@@ -151,6 +194,9 @@ pub struct TrainArgs {
 
     #[command(flatten)]
     pub learning: LearningArgs,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
 }
 
 #[derive(Args)]
@@ -218,12 +264,8 @@ pub struct UpdateArgs {
     /// A folder written by `train`
     pub model: PathBuf,
 
-    /// New events, with the columns that the model was trained on
+    /// New events, which are read as the model's own were
     pub events: Vec<PathBuf>,
-
-    /// New or changed items (may be repeated)
-    #[arg(long, value_name = "FILE")]
-    pub items: Vec<PathBuf>,
 
     /// The language model, or `none` [default: the one that the model was trained with]
     #[arg(long)]
@@ -238,4 +280,7 @@ pub struct UpdateArgs {
 
     #[command(flatten)]
     pub servers: ServerArgs,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
 }

@@ -5,10 +5,13 @@ mod bars;
 mod cache;
 mod config;
 mod crew;
+mod data;
 mod demo;
 mod dry_run;
+mod inspect;
 mod lessons;
 mod models;
+mod reading;
 mod recommend;
 mod summary;
 mod train;
@@ -29,6 +32,8 @@ fn main() -> ExitCode {
         Command::Train(args) => train::run(args, &models, &mut out),
         Command::Recommend(args) => recommend::run(args, &models, &mut out),
         Command::Update(args) => update::run(&args, &models, &mut out),
+        Command::Inspect(args) => inspect::run(&args, &mut out),
+        Command::Data(args) => data::run(&args, models.bars.as_ref(), &mut out),
         Command::Cache(args) => cache::run(&args, &models, &mut out),
         Command::Lessons(args) => lessons::run(&args, &mut out),
     };

@@ -3,19 +3,20 @@ use std::path::Path;
 
 use anyhow::Result;
 use reflectrec_core::{HintFile, Method, Model, Training, forecast, train};
-use reflectrec_data::Dataset;
+use reflectrec_data::{Dataset, DatasetBuilder, ReadOptions};
 use reflectrec_llm::remote::Purpose;
 
 use crate::args::{LearningArgs, TrainArgs};
 use crate::config::Config;
 use crate::crew::Crew;
 use crate::models::{Models, Name};
-use crate::{dry_run, lessons, summary};
+use crate::{dry_run, lessons, reading, summary};
 
 pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     Model::check_destination(&args.out)?;
     let hints = HintFile::read(&args.out)?;
-    let dataset = Dataset::read(&args.events, &args.items)?;
+    let dataset = args.reading.read(DatasetBuilder::default(), &args.events, &ReadOptions::default())?;
+    reading::describe(&dataset, &mut std::io::stderr())?;
     let setup = Setup::new(&dataset, args.method, &args.learning, models)?;
     if args.dry_run {
         return Ok(dry_run::print(&forecast(&dataset, &setup.training(hints))?, models, out)?);
@@ -46,7 +47,6 @@ pub struct Setup<'a> {
 impl<'a> Setup<'a> {
     pub fn new(dataset: &Dataset, method: Method, args: &LearningArgs, models: &'a Models) -> Result<Self> {
         let Config { settings, server } = Config::read(args.config.as_deref())?;
-        describe(dataset);
         let catalog = &dataset.catalog;
         let titled = catalog.ids().any(|item| !catalog.item(item).title.is_empty());
         // `auto` would spend its budget on reading bare ids.
@@ -83,26 +83,5 @@ impl<'a> Setup<'a> {
 
     fn training(&self, hints: HintFile) -> Training<'_> {
         self.crew.join(Training { hints, settings: self.base.settings.clone(), ..self.base })
-    }
-}
-
-/// Says how the files were understood, so that a wrong guess shows before minutes are spent on it.
-fn describe(dataset: &Dataset) {
-    let order = if dataset.sessions[0].times.is_empty() {
-        "row order, as there is no time column"
-    } else {
-        "time order"
-    };
-    eprintln!("Read {} events in {} sessions, in {order}", dataset.events(), dataset.sessions.len());
-    print_dropped(dataset);
-    let kinds = dataset.catalog.attributes().iter().map(|column| {
-        format!("; {} ({})", column.name, if column.is_numeric() { "numbers" } else { "labels" })
-    });
-    eprintln!("Read {} items{}", dataset.catalog.len(), kinds.collect::<String>());
-}
-
-pub fn print_dropped(dataset: &Dataset) {
-    for (reason, rows) in &dataset.dropped {
-        eprintln!("Left out {rows} rows with {reason}");
     }
 }

@@ -9,15 +9,15 @@ use crate::args::UpdateArgs;
 use crate::config::Config;
 use crate::crew::Crew;
 use crate::models::{Models, Name};
-use crate::train;
+use crate::{reading, train};
 
 pub fn run(args: &UpdateArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     let opener =
         models.opener(&args.servers, Config::read(args.config.as_deref())?.server, Purpose::Training);
     let (_turn, model) = (Model::reserve(&args.model)?, Model::load(&args.model)?);
     let hints = HintFile::read(&args.model)?;
-    let new = DatasetBuilder::on_top_of(model.catalog()).read(&args.events, &args.items)?;
-    train::print_dropped(&new);
+    let new = args.reading.read(DatasetBuilder::on_top_of(model.catalog()), &args.events, &model.reading)?;
+    reading::describe(&new, &mut std::io::stderr())?;
 
     let reflects = |_: &Name| model.method() == Method::Auto;
     let names = [

@@ -1,24 +1,27 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rustc_hash::FxHashSet;
-
+use crate::columns::{HISTORY, ITEM, OWN_ID, OWNER, SESSION, TIME, TITLE, USER, named};
 use crate::events::EventLog;
 use crate::items::CatalogBuilder;
-use crate::{Catalog, Error, ItemId, Result, Table};
+use crate::source::Walker;
+use crate::table::Table;
+use crate::{Catalog, DateOrder, Error, ItemId, ReadOptions, Result};
 
 const FEW_ITEMS: usize = 20;
 
-/// One visit, or all of a user's events where the log has no session column.
-#[derive(Clone, Debug, PartialEq)]
+/// One visit, or all of a user's events where the log is not split into visits.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Session {
     pub user: Option<String>,
-    /// Where the log has a session column.
+    /// From the session column, or else the day or the time at which it starts.
     pub id: Option<String>,
     /// Oldest first.
     pub items: Vec<ItemId>,
     /// Nanoseconds since 1970 for each item. Empty where the log has no times.
     pub times: Vec<i64>,
+    /// How much each event counts. Empty where all count as 1.
+    pub weights: Vec<f32>,
 }
 
 impl Session {
@@ -34,8 +37,14 @@ pub struct Dataset {
     pub catalog: Catalog,
     /// In the order of their last events.
     pub sessions: Vec<Session>,
+    /// The rows of the event files, less headers and blank ones.
+    pub rows: u64,
     /// Rows left out, by reason.
     pub dropped: BTreeMap<&'static str, u64>,
+    /// Each table's name, and how it was understood.
+    pub files: Vec<(String, String)>,
+    /// As given, with the order of dates where the files settled it. An update reads its files so.
+    pub options: ReadOptions,
 }
 
 impl Dataset {
@@ -43,7 +52,7 @@ impl Dataset {
         DatasetBuilder::default().read(events, items)
     }
 
-    /// A dataset from CSV text.
+    /// A dataset from CSV or JSON text.
     pub fn parse(events: &str, items: &str) -> Result<Self> {
         DatasetBuilder::default().parse(events, items)
     }
@@ -53,84 +62,155 @@ impl Dataset {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Events,
+    Items,
+}
+
 #[derive(Default)]
 pub struct DatasetBuilder {
+    options: ReadOptions,
     catalog: CatalogBuilder,
-    listed: Vec<ItemId>,
     log: EventLog,
-    event_files: Vec<String>,
+    files: Vec<(String, String)>,
+    sources: Vec<String>,
     updating: bool,
 }
 
 impl DatasetBuilder {
     /// For an update: the catalogue's items keep their numbers, and there need be no events.
     pub fn on_top_of(catalog: &Catalog) -> Self {
-        let listed = catalog.ids().filter(|&item| !catalog.item(item).title.is_empty()).collect();
-        Self { catalog: CatalogBuilder::on_top_of(catalog), listed, updating: true, ..Self::default() }
+        Self { catalog: CatalogBuilder::on_top_of(catalog), updating: true, ..Self::default() }
     }
 
+    pub fn with(self, options: ReadOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// A path is a file of any supported form, a folder, or `-` for standard input.
     pub fn read(mut self, events: &[impl AsRef<Path>], items: &[impl AsRef<Path>]) -> Result<Dataset> {
-        for path in items {
-            self.add_items(Table::open(path.as_ref())?)?;
-        }
-        for path in events {
-            self.add_events(Table::open(path.as_ref())?)?;
+        let paths = items.iter().map(|path| (path.as_ref(), Kind::Items));
+        for (path, kind) in paths.chain(events.iter().map(|path| (path.as_ref(), Kind::Events))) {
+            self.add(&path.display().to_string(), kind, |walker| walker.path(path))?;
         }
         self.finish()
     }
 
-    /// From CSV text.
+    /// From CSV or JSON text.
     pub fn parse(mut self, events: &str, items: &str) -> Result<Dataset> {
-        let table = |name, text: &str| Table::from_csv(name, std::io::Cursor::new(text.to_owned()));
-        self.add_items(table("items", items)?)?;
-        self.add_events(table("events", events)?)?;
+        for (name, kind, text) in [("items", Kind::Items, items), ("events", Kind::Events, events)] {
+            self.add(name, kind, |walker| walker.reader(name, text.as_bytes()))?;
+        }
         self.finish()
     }
 
-    pub fn add_items(&mut self, table: Table) -> Result<()> {
-        self.listed.extend(self.catalog.read(table)?);
-        Ok(())
-    }
-
-    pub fn add_events(&mut self, table: Table) -> Result<()> {
-        self.event_files.push(table.name().to_owned());
-        self.log.read(table, &mut self.catalog)
-    }
-
-    pub fn finish(self) -> Result<Dataset> {
-        if self.log.items().next().is_none() && !(self.updating && self.log.dropped.is_empty()) {
-            let dropped = self
-                .log
-                .dropped
-                .iter()
-                .map(|(reason, rows)| format!("; {rows} rows have {reason}"))
-                .collect();
-            return Err(Error::NoEvents { file: self.event_files.join(", "), dropped });
-        }
-        self.check_ids()?;
-        Ok(Dataset {
-            catalog: self.catalog.finish(),
-            dropped: self.log.dropped.clone(),
-            sessions: self.log.finish(),
-        })
-    }
-
-    /// Ids that mostly differ between the two kinds of file were mangled by an export, and would
-    /// silently give a model that knows no titles.
-    fn check_ids(&self) -> Result<()> {
-        let listed: FxHashSet<ItemId> = self.listed.iter().copied().collect();
-        let seen: FxHashSet<ItemId> = self.log.items().collect();
-        // A few events may well be of new items alone.
-        if self.updating && seen.len() < FEW_ITEMS {
-            return Ok(());
-        }
-        let matched = seen.intersection(&listed).count();
-        let id = |item: &ItemId| self.catalog.items()[item.index()].id.clone();
-        match (seen.difference(&listed).min(), listed.difference(&seen).min()) {
-            (Some(event), Some(item)) if matched * 10 < seen.len().min(listed.len()) => {
-                Err(Error::IdsDisagree { matched, total: seen.len(), event_id: id(event), item_id: id(item) })
+    fn add(&mut self, name: &str, wanted: Kind, walk: impl FnOnce(&mut Walker) -> Result<()>) -> Result<()> {
+        let Self { options, catalog, log, files, .. } = self;
+        let (mut used, mut complaint) = (false, None);
+        let mut visit = |table: Table| {
+            if table.header.is_empty() {
+                return Ok(());
             }
-            _ => Ok(()),
+            let (name, kind) =
+                (table.name.clone(), if table.found { kind(&table, options) } else { Some(wanted) });
+            used |= kind == Some(wanted);
+            let understood = match kind {
+                Some(Kind::Items) if wanted == Kind::Items => catalog.read(table, options)?,
+                Some(Kind::Events) if wanted == Kind::Events => log.read(table, options, catalog)?,
+                _ => {
+                    let role = if wanted == Kind::Items {
+                        &OWN_ID
+                    } else if kind.is_some() {
+                        &OWNER
+                    } else {
+                        &ITEM
+                    };
+                    complaint.get_or_insert_with(|| role.missing(&table));
+                    if kind == Some(Kind::Items) {
+                        catalog.read(table, options)?
+                    } else {
+                        "is left out".to_owned()
+                    }
+                }
+            };
+            files.push((name, understood));
+            Ok(())
+        };
+        walk(&mut Walker { options, visit: &mut visit })?;
+        self.sources.extend((wanted == Kind::Events).then(|| name.to_owned()));
+        complaint.filter(|_| !used).map_or(Ok(()), Err)
+    }
+
+    fn finish(self) -> Result<Dataset> {
+        let Self { mut options, catalog, mut log, files, sources, updating } = self;
+        if log.calendar.order()? == Some(DateOrder::MonthFirst) {
+            log.calendar.doubtful.iter().for_each(|&(event, time)| log.events[event as usize].time = time);
         }
+        options.dates = options.dates.or(log.calendar.order()?);
+        log.adopt_anonymous_rows();
+        // A day's events need not have every type, nor be a core by themselves.
+        if !updating {
+            log.check_types(&options)?;
+            options.core.into_iter().for_each(|k| log.keep_core(k, catalog.items().len()));
+        }
+        if log.events.is_empty() && !updating {
+            let dropped =
+                log.dropped.iter().map(|(reason, rows)| format!("; {rows} rows have {reason}")).collect();
+            return Err(Error::NoEvents { file: sources.join(", "), dropped });
+        }
+        check_ids(&catalog, &log, updating)?;
+        let (rows, dropped, catalog) = (log.rows, log.dropped.clone(), catalog.finish(&options)?);
+        Ok(Dataset { catalog, sessions: log.into_sessions(options.sessions), rows, dropped, files, options })
+    }
+}
+
+/// What a table that was found among others holds, if anything of ours.
+fn kind(table: &Table, options: &ReadOptions) -> Option<Kind> {
+    if table.headerless {
+        let prose = |column| {
+            table.values(column).any(|cell| cell.contains(' ') && cell.contains(char::is_alphabetic))
+        };
+        return (table.header.len() > 1).then(|| if prose(1) { Kind::Items } else { Kind::Events });
+    }
+    let given = &options.columns;
+    let is_named = |name: &Option<String>| name.as_deref().is_some_and(|name| named(table, name).is_some());
+    let owner =
+        USER.is_in(table) || SESSION.is_in(table) || is_named(&given.user) || is_named(&given.session);
+    let item = ITEM.is_in(table) || HISTORY.is_in(table) || is_named(&given.item);
+    // A file of events with one column misnamed must fail, and not pass for something else.
+    match (owner, item, TIME.is_in(table)) {
+        (true, true, _) | (true, _, true) => Some(Kind::Events),
+        (false, true, true) if table.header.len() <= 4 && !TITLE.is_in(table) => Some(Kind::Events),
+        (false, true, _) => Some(Kind::Items),
+        (false, ..) if (OWN_ID.is_in(table) && TITLE.is_in(table)) || is_named(&given.id) => {
+            Some(Kind::Items)
+        }
+        _ => None,
+    }
+}
+
+/// Ids that mostly differ between the two kinds of file were mangled by an export, and would
+/// silently give a model that knows no titles.
+fn check_ids(catalog: &CatalogBuilder, log: &EventLog, updating: bool) -> Result<()> {
+    let mut seen = vec![false; catalog.items().len()];
+    log.events.iter().for_each(|event| seen[event.item.index()] = true);
+    let items = |test: fn(bool, bool) -> bool| {
+        let states = seen.iter().zip(catalog.listed());
+        catalog
+            .items()
+            .iter()
+            .zip(states)
+            .filter(move |(_, (seen, listed))| test(**seen, **listed))
+            .map(|pair| &pair.0.id)
+    };
+    let [matched, total, listed] =
+        [|seen, listed| seen && listed, |seen, _| seen, |_, listed| listed].map(|test| items(test).count());
+    match (items(|seen, listed| seen && !listed).next(), items(|seen, listed| listed && !seen).next()) {
+        // A few events may well be of new items alone.
+        (Some(event), Some(item)) if matched * 10 < total.min(listed) && !(updating && total < FEW_ITEMS) => {
+            Err(Error::IdsDisagree { matched, total, event_id: event.clone(), item_id: item.clone() })
+        }
+        _ => Ok(()),
     }
 }

@@ -6,11 +6,18 @@ pub enum Error {
     #[error("cannot read {file}: {cause}")]
     Read { file: String, cause: String },
 
-    #[error("{file} has no {role} column. Name one of its columns {names}; it has: {found}")]
-    MissingColumn { file: String, role: &'static str, names: String, found: String },
+    #[error("{file} has no {role} column. Name it with {flag}; the columns are: {found}")]
+    MissingColumn { file: String, role: &'static str, flag: &'static str, found: String },
+
+    #[error("{file}: {choices} could each be the {role} column. Choose with {flag}")]
+    AmbiguousColumn { file: String, role: &'static str, flag: &'static str, choices: String },
 
     #[error("{file}, line {line}: {problem}")]
     Row { file: String, line: u64, problem: String },
+
+    /// The files do not fit the options, or leave open what only an option can settle.
+    #[error("{0}")]
+    Options(String),
 
     #[error("{file} holds no events{dropped}")]
     NoEvents { file: String, dropped: String },
@@ -30,4 +37,13 @@ pub enum Error {
         if *.model_has_times { "none" } else { "one" }
     )]
     TimesDisagree { model_has_times: bool },
+}
+
+pub(crate) fn unreadable(file: &str, cause: impl std::fmt::Display) -> Error {
+    Error::Read { file: file.to_owned(), cause: cause.to_string() }
+}
+
+/// A piece of a file, fit for a message.
+pub(crate) fn quote(text: &str) -> String {
+    format!("`{:.60}`", text[..text.floor_char_boundary(300)].replace(char::is_control, " "))
 }

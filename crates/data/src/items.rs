@@ -2,22 +2,49 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::columns::{ITEM, OWN_ID, TITLE};
-use crate::{Attribute, Catalog, Item, ItemId, Result, Table, Values};
+use crate::columns::{OWN_ID, TITLE, fold, named};
+use crate::error::quote;
+use crate::ids::{self, Numbering, is_missing, plain_id};
+use crate::markup::clean;
+use crate::table::Table;
+use crate::{Attribute, Catalog, Error, Item, ItemId, ReadOptions, Result, attributes};
 
-/// What exports write for a missing number.
-const NO_NUMBER: [&str; 11] =
-    ["na", "n/a", "nan", "null", "none", "\\n", "-", "inf", "#n/a", "#div/0!", "#value!"];
+const MAX_ATTRIBUTES: usize = 200;
+/// Past these, text is cut and labels are passed over.
+const TEXT_BYTES: usize = 1000;
+const LABELS_PER_CELL: usize = 200;
+/// MovieLens 100K has no header, and ends with a flag for each of these.
+const GENRES: &str = "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir \
+                      Horror Musical Mystery Romance Sci-Fi Thriller War Western";
 
 #[derive(Default)]
 pub(crate) struct CatalogBuilder {
     items: Vec<Item>,
-    positions: FxHashMap<String, ItemId>,
+    numbering: Numbering,
+    /// Whether an items file has each item.
+    listed: Vec<bool>,
+    /// Titles out of event files, for the items that get no other.
+    suggested: FxHashMap<ItemId, String>,
     /// Each attribute's name, and each item's labels so far.
     columns: Vec<(String, Vec<Vec<String>>)>,
     /// How many items came from an earlier catalogue, and which of their cells a row has replaced.
     earlier: usize,
     replaced: FxHashSet<(ItemId, Option<usize>)>,
+}
+
+/// A column of a file, and the attribute that it fills.
+struct Feed {
+    cell: usize,
+    column: usize,
+    separator: char,
+    /// The label that a `1` stands for.
+    flag: Option<&'static str>,
+}
+
+fn text(cell: &str) -> String {
+    let mut text = clean(&cell[..cell.floor_char_boundary(16 * TEXT_BYTES)]);
+    text.truncate(text.floor_char_boundary(TEXT_BYTES));
+    text
 }
 
 impl CatalogBuilder {
@@ -29,12 +56,150 @@ impl CatalogBuilder {
         let column = |column: &Attribute| {
             (column.name.clone(), catalog.ids().map(|item| cell(column, item)).collect())
         };
+        let items: Vec<Item> = catalog.ids().map(|item| catalog.item(item).clone()).collect();
+        let mut numbering = Numbering::default();
+        items.iter().zip(0..).for_each(|(item, n)| numbering.insert(&item.id, n));
         Self {
-            items: catalog.ids().map(|item| catalog.item(item).clone()).collect(),
-            positions: catalog.ids().map(|item| (catalog.item(item).id.clone(), item)).collect(),
+            listed: items.iter().map(|item| !item.title.is_empty()).collect(),
             columns: catalog.attributes().iter().map(column).collect(),
             earlier: catalog.len(),
-            replaced: FxHashSet::default(),
+            items,
+            numbering,
+            ..Self::default()
+        }
+    }
+
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    pub fn listed(&self) -> &[bool] {
+        &self.listed
+    }
+
+    pub fn is_listed(&self, id: &str) -> bool {
+        self.numbering.get(id).is_some_and(|n| self.listed[n as usize])
+    }
+
+    /// `7.0` is a listed item `7`, and the other way round.
+    pub fn intern(&mut self, id: &str) -> Result<ItemId, String> {
+        if let Some(item) = self.numbering.get(id) {
+            return Ok(ItemId(item));
+        }
+        ids::check(id)?;
+        let (plain, dotted) = (plain_id(id), format!("{id}.0"));
+        let twin =
+            [plain, &dotted].into_iter().find(|other| plain_id(other) == plain && self.is_listed(other));
+        let item = twin.and_then(|twin| self.numbering.get(twin)).unwrap_or_else(|| {
+            self.items.push(Item { id: id.to_owned(), title: String::new() });
+            self.listed.push(false);
+            self.items.len() as u32 - 1
+        });
+        self.numbering.insert(id, item);
+        Ok(ItemId(item))
+    }
+
+    pub fn suggest_title(&mut self, item: ItemId, title: &str) {
+        self.suggested.entry(item).or_insert_with(|| text(title));
+    }
+
+    /// Rows about one item add up: it keeps its first title and all its labels. Returns how the table
+    /// was understood.
+    pub fn read(&mut self, table: Table, options: &ReadOptions) -> Result<String> {
+        let given = &options.columns;
+        let as_in_events = given
+            .item
+            .as_deref()
+            .filter(|name| name.contains(char::is_alphabetic) && named(&table, name).is_some());
+        let id = OWN_ID.find(&table, given.id.as_deref().or(as_in_events))?.or(table.headerless.then_some(0));
+        let id = id.ok_or_else(|| OWN_ID.missing(&table))?;
+        let title = match given.title.as_deref() {
+            // It may be meant for another of the files.
+            Some(name) => named(&table, name),
+            None if table.headerless => (0..table.header.len())
+                .find(|&n| n != id && table.values(n).any(|cell| cell.contains(char::is_alphabetic))),
+            None => TITLE.find_among(&table, None, |column| column != id)?,
+        };
+        let (feeds, ignored) = self.feeds(&table, [Some(id), title], options)?;
+        let mut roles = vec![format!("id = {}", table.header[id])];
+        roles.extend(title.map(|title| format!("title = {}", table.header[title])));
+        roles.extend((!ignored.is_empty()).then(|| format!("ignoring {:.200}", ignored.join(", "))));
+
+        let mut idless = 0;
+        let summary = table.read(|row| {
+            if is_missing(row.cell(id)) {
+                idless += 1;
+                return Ok(());
+            }
+            let item = self.intern(row.cell(id)).map_err(|problem| row.fault(problem))?;
+            self.listed[item.index()] = true;
+            if let Some(title) = title.map(|title| row.cell(title))
+                && (self.replaces(item, None, title) || self.items[item.index()].title.is_empty())
+            {
+                self.items[item.index()].title = text(title);
+            }
+            feeds.iter().for_each(|feed| self.feed(item, feed, row.cell(feed.cell)));
+            Ok(())
+        })?;
+        roles.extend(
+            (idless + summary.asides > 0)
+                .then(|| format!("{} rows with no item left out", idless + summary.asides)),
+        );
+        Ok(format!("({}): {}", summary.form, roles.join(", ")))
+    }
+
+    /// The table's attributes, and the names of the columns that are ignored.
+    fn feeds(
+        &mut self,
+        table: &Table,
+        taken: [Option<usize>; 2],
+        options: &ReadOptions,
+    ) -> Result<(Vec<Feed>, Vec<String>)> {
+        let (mut feeds, mut ignored, width) = (Vec::new(), Vec::new(), table.header.len());
+        for cell in (0..width).filter(|&cell| !taken.contains(&Some(cell))) {
+            let (name, flag) = match (table.headerless, width, cell) {
+                (true, 3, 2) if table.values(cell).any(|cell| cell.contains('|')) => ("genres", None),
+                (true, 24, 2) => ("release date", None),
+                (true, 24, 5..) if table.values(cell).all(|cell| ["0", "1"].contains(&cell)) => {
+                    ("genres", GENRES.split(' ').nth(cell - 5))
+                }
+                _ => (table.header[cell].as_str(), None),
+            };
+            let kept = match &options.attributes {
+                Some(wanted) => wanted.iter().any(|wanted| fold(wanted) == fold(name)),
+                None => !attributes::is_noise(table, cell),
+            };
+            if kept {
+                let separator = if table.spaced.contains(&cell) { ' ' } else { '|' };
+                feeds.push(Feed { cell, column: self.column(name), separator, flag });
+            } else if !name.is_empty() {
+                ignored.push(name.to_owned());
+            }
+        }
+        if self.columns.len() > MAX_ATTRIBUTES {
+            return Err(Error::Options(format!(
+                "{} has over {MAX_ATTRIBUTES} attributes; choose among them with --attributes",
+                table.name
+            )));
+        }
+        Ok((feeds, ignored))
+    }
+
+    fn feed(&mut self, item: ItemId, feed: &Feed, cell: &str) {
+        let replaces = self.replaces(item, Some(feed.column), cell);
+        let cells = &mut self.columns[feed.column].1;
+        cells.resize(self.items.len(), Vec::new());
+        let labels = &mut cells[item.index()];
+        if replaces {
+            labels.clear();
+        }
+        let cell = feed.flag.map_or(cell, |label| if cell == "1" { label } else { "" });
+        for label in
+            cell.split(feed.separator).take(LABELS_PER_CELL).map(|label| text(label).replace('|', "/"))
+        {
+            if !is_missing(&label) && labels.len() < LABELS_PER_CELL && !labels.contains(&label) {
+                labels.push(label);
+            }
         }
     }
 
@@ -43,125 +208,54 @@ impl CatalogBuilder {
         item.index() < self.earlier && !value.is_empty() && self.replaced.insert((item, column))
     }
 
-    pub fn items(&self) -> &[Item] {
-        &self.items
-    }
-
-    pub fn intern(&mut self, id: &str) -> ItemId {
-        if let Some(&item) = self.positions.get(id) {
-            return item;
-        }
-        let item = ItemId(self.items.len() as u32);
-        self.items.push(Item { id: id.to_owned(), title: String::new() });
-        self.positions.insert(id.to_owned(), item);
-        item
-    }
-
-    /// Rows about one item add up: it keeps its first title and all its labels. Returns the items listed.
-    pub fn read(&mut self, mut table: Table) -> Result<Vec<ItemId>> {
-        let id = OWN_ID
-            .find(&table)
-            .filter(|_| ITEM.find(&table).is_none())
-            .map_or_else(|| ITEM.require(&table), Ok)?;
-        let title = TITLE.find(&table);
-        // A column with no name is a data frame's row index.
-        let others = table
-            .header()
-            .iter()
-            .enumerate()
-            .filter(|&(n, name)| n != id && Some(n) != title && !name.is_empty());
-        let attributes: Vec<(usize, usize)> = others.map(|(n, name)| (n, self.column(name))).collect();
-        let mut listed = Vec::new();
-        while let Some(row) = table.next_row()? {
-            if row.cell(id).is_empty() {
-                continue;
-            }
-            let item = self.intern(row.cell(id));
-            listed.push(item);
-            if let Some(title) = title.filter(|&title| {
-                self.replaces(item, None, row.cell(title)) || self.items[item.index()].title.is_empty()
-            }) {
-                self.items[item.index()].title = clean(row.cell(title));
-            }
-            for &(cell, column) in &attributes {
-                let replaces = self.replaces(item, Some(column), row.cell(cell));
-                let cells = &mut self.columns[column].1;
-                cells.resize(self.items.len(), Vec::new());
-                let labels = &mut cells[item.index()];
-                if replaces {
-                    labels.clear();
-                }
-                for label in clean(row.cell(cell)).split('|').map(str::trim) {
-                    if !label.is_empty() && !labels.iter().any(|known| known == label) {
-                        labels.push(label.to_owned());
-                    }
-                }
-            }
-        }
-        Ok(listed)
-    }
-
-    pub fn finish(self) -> Catalog {
-        let count = self.items.len();
-        let filled =
-            self.columns.into_iter().filter(|(_, cells)| cells.iter().any(|labels| !labels.is_empty()));
-        let attributes = filled.map(|(name, mut cells)| {
-            cells.resize(count, Vec::new());
-            let numbers = cells
-                .iter()
-                .map(|labels| number(labels))
-                .collect::<Option<_>>()
-                .filter(|_| !names_an_id(&name));
-            let labels = || Values::Labels(cells.iter().map(|labels| labels.join("|")).collect());
-            Attribute { values: numbers.map_or_else(labels, Values::Numbers), name }
-        });
-        Catalog::new(self.items, attributes.collect())
-    }
-
     fn column(&mut self, name: &str) -> usize {
-        self.columns.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
+        self.columns.iter().position(|(known, _)| fold(known) == fold(name)).unwrap_or_else(|| {
             self.columns.push((name.to_owned(), Vec::new()));
             self.columns.len() - 1
         })
     }
-}
 
-/// `None` where the cell shows that its column is not one of numbers.
-fn number(labels: &[String]) -> Option<Option<f64>> {
-    match labels {
-        [] => Some(None),
-        [text] if NO_NUMBER.contains(&text.to_lowercase().as_str()) => Some(None),
-        // A leading zero marks a code, such as a postcode.
-        [text] if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) => None,
-        [text] => amount(text).map(Some),
-        _ => None,
+    pub fn finish(mut self, options: &ReadOptions) -> Result<Catalog> {
+        for (item, title) in self.suggested {
+            if self.items[item.index()].title.is_empty() {
+                self.items[item.index()].title = title;
+            }
+        }
+        let (wanted, count) = (options.attributes.as_deref().unwrap_or_default(), self.items.len());
+        let place = |name: &str| wanted.iter().position(|wanted| fold(wanted) == fold(name));
+        if self.earlier == 0 {
+            if let Some(absent) = wanted.iter().find(|&name| {
+                name != "none" && self.columns.iter().all(|column| fold(&column.0) != fold(name))
+            }) {
+                return Err(Error::Options(format!(
+                    "--attributes names {}, and no items file has it",
+                    quote(absent)
+                )));
+            }
+            if let Some(name) = options
+                .columns
+                .title
+                .as_deref()
+                .filter(|&name| name != "none" && self.items.iter().all(|item| item.title.is_empty()))
+            {
+                return Err(Error::Options(format!(
+                    "--title-column names {}, and no file has titles under it",
+                    quote(name)
+                )));
+            }
+        }
+        let filled =
+            self.columns.into_iter().filter(|(_, cells)| cells.iter().any(|labels| !labels.is_empty()));
+        let attribute = |(name, mut cells): (String, Vec<Vec<String>>)| {
+            cells.resize(count, Vec::new());
+            Attribute { values: attributes::values(&name, &cells), name }
+        };
+        let mut columns: Vec<Attribute> = filled.map(attribute).collect();
+        // A trained model knows its attributes by their positions.
+        if self.earlier == 0 {
+            columns
+                .sort_by_cached_key(|column| (place(&column.name), attributes::says_little(&column.values)));
+        }
+        Ok(Catalog::new(self.items, columns))
     }
-}
-
-/// A number, maybe as a price. Commas count as grouping only before a decimal point: `1,234` could be either.
-fn amount(text: &str) -> Option<f64> {
-    let text = text.trim_matches(['$', '€', '£', '¥', ' ']);
-    let grouped = text.split_once('.').is_some_and(|(whole, part)| {
-        !part.contains(',') && whole.split(',').skip(1).all(|group| group.len() == 3)
-    });
-    if grouped { text.replace(',', "").parse() } else { text.parse() }
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-}
-
-/// Brand 17 is not close to brand 18.
-fn names_an_id(name: &str) -> bool {
-    ["_id", " id", "-id"].iter().any(|end| name.to_lowercase().ends_with(end))
-        || name.ends_with("Id")
-        || name.ends_with("ID")
-}
-
-/// Decodes HTML entities and leaves one line, so that a title cannot pose as more lines of a prompt.
-fn clean(text: &str) -> String {
-    let decoded = html_escape::decode_html_entities(text);
-    decoded
-        .split(|c: char| c.is_whitespace() || c.is_control())
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
 }

@@ -1,8 +1,4 @@
-use std::io::Write;
-
-use rand::seq::SliceRandom;
-use rand::{RngExt, SeedableRng};
-use reflectrec_data::{Dataset, ItemId};
+use reflectrec_data::{Dataset, DatasetBuilder, DateOrder, ItemId, ReadOptions, rfc3339};
 
 const NO_ITEMS: &str = "item_id\n";
 
@@ -75,45 +71,133 @@ fn prices_are_numbers_unless_their_commas_are_ambiguous() {
     );
 }
 
+fn with(events: &str, change: impl FnOnce(&mut ReadOptions)) -> Dataset {
+    let mut options = ReadOptions::default();
+    change(&mut options);
+    DatasetBuilder::default().with(options).parse(events, NO_ITEMS).unwrap()
+}
+
+#[test]
+fn times_are_read_as_people_write_them() {
+    for (names, cells) in [
+        ("date", "45443.6041666667"),
+        ("date", "20240531143000"),
+        ("when", "\"Fri, 31 May 2024 16:30:00 +0200\""),
+        ("when", "2024/5/31 2:30 PM"),
+        ("when", "2024-05-31 20:00:00 +05:30"),
+        ("when", "2024-05-31 14:30:00 UTC"),
+        ("ts", "\"1,717,165,800\""),
+        ("time,date", "14:30,31-May-24"),
+        ("timeframe,eventdate", "52200000,2024-05-31"),
+    ] {
+        let dataset = Dataset::parse(&format!("user,item,{names}\nu,a,{cells}\n"), NO_ITEMS).unwrap();
+        assert_eq!(rfc3339(dataset.sessions[0].times[0]), "2024-05-31T14:30:00Z", "{cells}");
+    }
+}
+
+#[test]
+fn the_whole_column_settles_whether_days_come_first() {
+    let log = |last| {
+        format!(
+            "user,item,date\nu,a,01/02/2024\n{}u,b,02/01/2024\nv,c,{last}\n",
+            "w,z,05/05/2020\n".repeat(3000)
+        )
+    };
+    assert_eq!(read(&log("13/01/2025"))[1], "b a");
+    assert_eq!(read(&log("01/13/2025"))[1], "a b");
+    assert!(error(&log("01/01/2025"), NO_ITEMS).contains("--dates day-first"));
+    assert_eq!(
+        sessions(&with(&log("01/01/2025"), |options| options.dates = Some(DateOrder::DayFirst)))[1],
+        "b a"
+    );
+}
+
+#[test]
+fn sessions_end_with_a_pause_or_a_day() {
+    let log = "user,item,time\nu,a,2024-01-01 22:00\nu,b,2024-01-01 23:50\nu,c,2024-01-02 00:20\n";
+    assert_eq!(sessions(&with(log, |options| options.sessions = "30m".parse().ok())), ["a", "b c"]);
+    assert_eq!(sessions(&with(log, |options| options.sessions = "day".parse().ok())), ["a b", "c"]);
+}
+
+#[test]
+fn rows_from_before_a_login_stay_in_their_session() {
+    assert_eq!(read("session;user;item\n1;NA;a\n1;17.0;b\n1;17;c\n2;;d\n"), ["a b c", "d"]);
+}
+
+#[test]
+fn filters_count_what_they_drop_and_repeats_stay() {
+    let log = "user,item,rating,event_type,qty\nu,a,5,view,1\nu,a,5,view,1\nu,b,2,view,1\nu,c,4,remove_from_cart,1\nu,d,4,buy,(2)\nTotal,,20,,3\n";
+    let dataset = with(log, |options| options.min_rating = Some(4.0));
+    assert_eq!((sessions(&dataset), dataset.rows, dataset.dropped.len()), (vec!["a a".to_owned()], 6, 4));
+    // Dropping x takes w under two events, which takes c under two, and so v.
+    let core = with("user,item\nt,a\nt,b\nu,a\nu,b\nv,b\nv,c\nw,c\nw,x\n", |options| options.core = Some(2));
+    assert_eq!((sessions(&core), core.dropped.values().sum()), (vec!["a b".to_owned(); 2], 4));
+}
+
+#[test]
+fn history_lists_give_each_event_once() {
+    assert_eq!(
+        read("user_id:token\titem_id_list:token_seq\titem_id:token\nu\ta\tb\nu\ta b\tc\nu\tb c\td\n"),
+        ["a b c d"]
+    );
+    assert_eq!(read(r#"{"items": ["a", 7]} {"items": ["a", "b"]}"#), ["a 7", "a b"]);
+}
+
+#[test]
+fn with_no_header_columns_are_told_by_their_content() {
+    assert_eq!(read("u1,i2,4.5,1700000001\nu1,i1,3,1700000000\n"), ["i1 i2"]);
+    assert_eq!(
+        read("B000000002,A1234567890123,5.0,1700000000\nB000000003,A1234567890123,1.0,1700000001\n"),
+        ["B000000002 B000000003"]
+    );
+}
+
+#[test]
+fn titles_in_the_events_lose_their_markup_and_yield_to_the_catalogue() {
+    let events =
+        "user,item,product_name\nu,a,\nu,a,<b>Tom</b> &amp;amp; Jerry<br/>2 <Untitled>\nu,7.0,Short\n";
+    let catalog = Dataset::parse(events, "id,name\n7,Long\n").unwrap().catalog;
+    assert_eq!(
+        Vec::from_iter(catalog.ids().map(|item| catalog.name(item))),
+        ["Long", "Tom & Jerry 2 <Untitled>"]
+    );
+}
+
 #[test]
 fn errors_name_the_place_and_the_remedy() {
+    let nested = format!("{{\"user\": {}", "[".repeat(100_000));
+    let (endless, long_id) =
+        (format!("user,item\nu,\"{}", "x".repeat(17 << 20)), format!("user,item\nu,{}", "x".repeat(3000)));
     for (events, items, expected) in [
-        ("user,thing\nu,a\n", NO_ITEMS, "events has no item column. Name one of its columns item_id or"),
+        ("user,thing\nu,a\n", NO_ITEMS, "events has no item column. Name it with --item-column"),
         ("who,item\nu,a\n", NO_ITEMS, "no user or session column"),
+        (
+            "user,item_id,product_id\nu,a,b\n",
+            NO_ITEMS,
+            "could each be the item column. Choose with --item-column",
+        ),
+        ("u1,i1,x77\nu1,i2,x78\n", NO_ITEMS, "Choose with --item-column"),
         ("user,item\n", NO_ITEMS, "events holds no events"),
         ("user,item\nu,\n", NO_ITEMS, "holds no events; 1 rows have no item"),
-        ("user;item\nu;a\n", NO_ITEMS, "not separated by commas"),
         ("", NO_ITEMS, "events holds no events"),
-        ("user,item,date\nu,a,1\nu,b,01/02/2024\n", NO_ITEMS, "events, line 3: `01/02/2024` is not a time"),
+        ("user,item,date\nu,a,1\nu,b,soon\n", NO_ITEMS, "events, line 3: `soon` is not a time"),
+        ("user,item,date\nu,a,13/01/2024\nu,b,01/13/2024\n", NO_ITEMS, "write all dates one way"),
+        ("user,item\nu,9.78045E+12\n", NO_ITEMS, "has lost its digits"),
         ("user,item\nu,a\n", "item,title\na,Me, Myself\n", "items, line 2: 3 fields where the header has 2"),
+        (
+            "user,item\nu,a\n",
+            "item\ttitle\na\t\"Open\nb\tLost\nc\t12\"\n",
+            "a quote is opened and not closed",
+        ),
         (
             "user,item\nu,007\n",
             "item,title\n7,Seven\n",
             "An event has the id `007` and the items file has `7`",
         ),
+        (&nested, NO_ITEMS, "the nesting limit of 128"),
+        (&endless, NO_ITEMS, "past the limit of 16 MiB"),
+        (&long_id, NO_ITEMS, "past the limit of 2048 bytes"),
     ] {
         assert!(error(events, items).contains(expected), "{}", error(events, items));
-    }
-}
-
-#[test]
-fn shuffling_splitting_and_gzipping_a_timed_log_changes_nothing() {
-    for seed in 0..20 {
-        let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
-        let mut rows: Vec<String> = (0..60)
-            .map(|time| format!("u{},i{},{time}\n", rng.random_range(0..8), rng.random_range(0..20)))
-            .collect();
-        let text = |rows: &[String]| format!("user,item,timestamp\n{}", rows.concat());
-        let expected = read(&text(&rows));
-
-        rows.shuffle(&mut rng);
-        let (dir, (first, second)) = (tempfile::tempdir().unwrap(), rows.split_at(rng.random_range(0..60)));
-        let paths = ["a.csv", "b.csv.gz"].map(|name| dir.path().join(name));
-        std::fs::write(&paths[0], text(first)).unwrap();
-        let mut gzip =
-            flate2::write::GzEncoder::new(std::fs::File::create(&paths[1]).unwrap(), Default::default());
-        gzip.write_all(text(second).as_bytes()).unwrap();
-        gzip.finish().unwrap();
-        assert_eq!(sessions(&Dataset::read(&paths, &paths[..0]).unwrap()), expected, "seed {seed}");
     }
 }

@@ -1,7 +1,7 @@
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
+use crate::mock::fixed;
 use crate::{Shop, TRAIN};
 
 /// The command must fail with one message that holds `expected`, and leave the model as it was.
@@ -52,35 +52,18 @@ fn with_hub(shop: &Shop, hub: &TcpListener) -> Command {
     command
 }
 
-/// A hub on loopback that gives every request this reply.
-fn hub(reply: &'static str) -> TcpListener {
-    let hub = TcpListener::bind("127.0.0.1:0").unwrap();
-    let listener = hub.try_clone().unwrap();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .for_each(drop);
-            stream.write_all(reply.as_bytes()).ok();
-        }
-    });
-    hub
-}
-
 #[test]
 fn an_unknown_model_name_gets_one_clear_message() {
     let shop = Shop::trained();
-    let hub = hub(
-        "HTTP/1.1 401 Unauthorized\r\nx-error-code: RepoNotFound\r\ncontent-length: 0\r\nconnection: close\r\n\r\n",
+    let hub = fixed(
+        "HTTP/1.1 401 Unauthorized\r\nx-error-code: RepoNotFound\r\ncontent-length: 0\r\nconnection: close\r\n\r\n".to_owned(),
     );
     fails(&shop, with_hub(&shop, &hub), "unknown model `nobody/nothing`");
 }
 
 #[test]
 fn no_network_gets_one_clear_message() {
-    let (shop, hub) = (Shop::trained(), hub(""));
+    let (shop, hub) = (Shop::trained(), fixed(String::new()));
     fails(&shop, with_hub(&shop, &hub), "cannot download `nobody/nothing`");
     let mut offline = with_hub(&shop, &hub);
     offline.env("HF_HUB_OFFLINE", "1");

@@ -3,6 +3,7 @@
 mod commands;
 mod embedded;
 mod failures;
+mod files;
 mod llama;
 mod mock;
 mod providers;

@@ -186,6 +186,23 @@ impl Mock {
     }
 }
 
+/// A server on loopback that gives every request this reply.
+pub fn fixed(reply: Reply) -> TcpListener {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = server.try_clone().unwrap();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .for_each(drop);
+            stream.write_all(reply.as_bytes()).ok();
+        }
+    });
+    server
+}
+
 fn read(reader: &mut impl BufRead) -> Option<(String, Value)> {
     let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let head = Vec::from_iter(lines).join("\n").to_lowercase();

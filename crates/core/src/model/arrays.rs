@@ -7,6 +7,7 @@ use crate::Settings;
 use crate::nn::SequenceModel;
 use crate::signals::{Adapter, Learned, Log, Vectors};
 
+const WEIGHTS: &str = "sessions.weights";
 const NETWORK: [&str; 4] = ["sasrec.weights", "sasrec.text", "sasrec.items", "sasrec.prior"];
 
 impl Model {
@@ -27,6 +28,9 @@ impl Model {
         }
         arrays.lists("sessions", &self.behaviour.log.sessions);
         arrays.times("sessions", &self.behaviour.log.times);
+        if !self.behaviour.log.weights.is_empty() {
+            arrays.flat(WEIGHTS, &self.behaviour.log.weights);
+        }
         arrays.links("followers", &learned.followers);
         arrays.links("companions", &learned.companions);
         arrays.links("ease", &learned.ease);
@@ -51,8 +55,10 @@ impl Reader<'_> {
     }
 
     pub fn log(&self) -> Outcome<Log> {
-        let log = Log { sessions: self.lists("sessions")?, times: self.values("sessions.times")? };
-        ensure([0, log.events().len()].contains(&log.times.len()), "the list of times")?;
+        let weights = if self.has(WEIGHTS) { self.values(WEIGHTS)? } else { Vec::new() };
+        let log = Log { sessions: self.lists("sessions")?, times: self.values("sessions.times")?, weights };
+        let fits = |length| [0, log.events().len()].contains(&length);
+        ensure(fits(log.times.len()) && fits(log.weights.len()), "the list of times or weights")?;
         Ok(log)
     }
 

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use reflectrec_data::Catalog;
+use reflectrec_data::{Catalog, ReadOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -42,6 +42,8 @@ struct Manifest<P, R> {
     data: String,
     llm: Option<String>,
     encoder: Option<String>,
+    #[serde(default)]
+    reading: ReadOptions,
     pipeline: P,
     report: R,
 }
@@ -94,6 +96,7 @@ impl Model {
             data,
             llm,
             encoder,
+            reading: self.reading.clone(),
             pipeline: &self.pipeline,
             report: &self.report,
         };
@@ -139,7 +142,7 @@ impl Model {
             )
             .into());
         }
-        let Manifest { data, llm, encoder, mut pipeline, report, .. } =
+        let Manifest { data, llm, encoder, reading, mut pipeline, report, .. } =
             json::<Manifest<Pipeline, Report>>(&folder.join(MANIFEST))?;
         pipeline.settings.check()?;
         ensure(is_data(&data), "the name of the data folder")?;
@@ -176,7 +179,7 @@ impl Model {
         let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
         let behaviour = Behaviour::new(log, &content, learned);
-        Ok(Self { llm, encoder, ..Self::new(content, behaviour, keys, pipeline, report) })
+        Ok(Self { llm, encoder, reading, ..Self::new(content, behaviour, keys, pipeline, report) })
     }
 }
 

@@ -7,7 +7,7 @@ mod pipeline;
 mod tensors;
 
 pub(crate) use pipeline::{Asker, Pipeline, Ranking, Request};
-use reflectrec_data::{Catalog, ItemId, Session};
+use reflectrec_data::{Catalog, ItemId, ReadOptions, Session, plain_id};
 use reflectrec_llm::{Llm, Progress};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,6 +33,8 @@ pub struct Model {
     /// The name of the LLM that it was trained with, for deep mode to load again.
     pub llm: Option<String>,
     pub encoder: Option<String>,
+    /// How its files were read, for an update to read its own alike.
+    pub reading: ReadOptions,
 }
 
 /// A model together with the LLM that judges for it.
@@ -73,7 +75,17 @@ impl Model {
                 sessions_by_user.entry(user.clone()).or_default().push(session);
             }
         }
-        Self { content, behaviour, keys, sessions_by_user, pipeline, report, llm: None, encoder: None }
+        Self {
+            content,
+            behaviour,
+            keys,
+            sessions_by_user,
+            pipeline,
+            report,
+            llm: None,
+            encoder: None,
+            reading: ReadOptions::default(),
+        }
     }
 
     pub fn method(&self) -> Method {
@@ -93,6 +105,7 @@ impl Model {
             id,
             items: log.sessions.get(n).to_vec(),
             times: log.times(n).to_vec(),
+            weights: log.weights(n).to_vec(),
         };
         self.keys.iter().cloned().enumerate().map(session).collect()
     }
@@ -126,6 +139,7 @@ impl Model {
 
     /// A user whom reflection did not reach has the profile of their own items. `None` for an unknown user.
     pub fn profile(&self, user: &str) -> Option<Text> {
+        let user = plain_id(user);
         let own = || Text {
             initial: own_profile(&self.content, &self.stored_history(Some(user))),
             ..Text::default()
@@ -143,7 +157,7 @@ impl Model {
     }
 
     pub fn knows_user(&self, user: &str) -> bool {
-        self.sessions_by_user.contains_key(user)
+        self.sessions_by_user.contains_key(plain_id(user))
     }
 
     /// Fails, with the remedy, if the model has no such mode.
@@ -218,9 +232,10 @@ impl Model {
         mode: Mode,
         rank: impl FnOnce(&Request) -> Result<Ranking<'a>>,
     ) -> Result<Answer> {
+        let user = query.user.as_deref().map(plain_id);
         let (history, unknown_items) = match &query.items {
             Some(ids) => self.resolve(ids),
-            None => (self.stored_history(query.user.as_deref()), Vec::new()),
+            None => (self.stored_history(user), Vec::new()),
         };
         let (excluded, excluded_unknown) = self.resolve(query.exclude.as_deref().unwrap_or_default());
         let excluded: FxHashSet<ItemId> = excluded.into_iter().collect();
@@ -243,8 +258,8 @@ impl Model {
         let candidates = query.candidates.is_some().then_some(candidates.as_slice());
         let ranking = rank(&Request {
             history: &history,
-            asker: Asker::of(query.user.as_deref()),
-            presence: self.presence(query.user.as_deref(), &history),
+            asker: Asker::of(user),
+            presence: self.presence(user, &history),
             candidates,
             allowed: &allowed,
             k,

@@ -42,12 +42,12 @@ pub(crate) fn baseline(
     let mut rng = seeds::for_items(seed, &[history, candidates.unwrap_or_default()].concat());
     let mut score = |item| match method {
         Method::Random => rng.random(),
-        Method::LeastPopular => 0.0 - behaviour.count(item),
+        Method::LeastPopular => 0.0 - behaviour.popularity(item),
         // Popularity fills the list, below every item with a vote.
         Method::Sknn | Method::Ease => {
-            votes.get(&item).copied().unwrap_or(-1.0 / (1.0 + behaviour.count(item)))
+            votes.get(&item).copied().unwrap_or(-1.0 / (1.0 + behaviour.popularity(item)))
         }
-        _ => reading.as_ref().map_or(behaviour.count(item), |reading| reading.log_chance(item)),
+        _ => reading.as_ref().map_or(behaviour.popularity(item), |reading| reading.log_chance(item)),
     };
     let reason = |item| match method {
         Method::Random => "drawn at random".to_owned(),

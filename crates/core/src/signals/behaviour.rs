@@ -64,6 +64,8 @@ pub(crate) struct Behaviour {
     pub facet_demand: Vec<f32>,
     /// How much more that is of late.
     pub facet_trend: Vec<f32>,
+    /// For each item, the sum over its sessions of its weightiest event. Empty in a log without weights.
+    demand: Vec<f32>,
     trends: Vec<Trend>,
     standings: Vec<[f32; 3]>,
 }
@@ -92,9 +94,12 @@ impl Behaviour {
             }
         }
         let visits = Lists::group(items, occurrences.iter().copied());
+        let demand = weighted_counts(&log, items);
+        let popularity =
+            |item: ItemId| demand.get(item.index()).copied().unwrap_or(visits.get(item.index()).len() as f32);
         let mut by_popularity: Vec<ItemId> = content.catalog.ids().collect();
-        by_popularity.sort_by_key(|item| std::cmp::Reverse(visits.get(item.index()).len()));
-        let facet_demand = content.facets.demand(|item| visits.get(item.index()).len() as f32);
+        by_popularity.sort_by(|&a, &b| popularity(b).total_cmp(&popularity(a)));
+        let facet_demand = content.facets.demand(popularity);
         let clock = log.clock();
         let trends = trends(&log, &clock, items);
         let lately = |item: ItemId| trends.get(item.index()).map_or(0.0, |trend| trend.recent[1]);
@@ -121,6 +126,7 @@ impl Behaviour {
             by_trend,
             facet_demand,
             facet_trend,
+            demand,
             trends,
             standings,
         };
@@ -135,7 +141,7 @@ impl Behaviour {
             let near_count =
                 near.iter().map(|pair| self.count(pair.0)).sum::<f32>() / near.len().max(1) as f32;
             let kind = dot(vectors.reduced(item), adapter.usual(vectors)) * vectors.reduced_width() as f32;
-            let count = self.count(item).max(content.arrivals().contains(&item.index()).into());
+            let count = self.popularity(item).max(content.arrivals().contains(&item.index()).into());
             [count.ln_1p(), (near_count + 0.1).ln(), kind]
         };
         self.standings = content.catalog.ids().map(standing).collect();
@@ -156,6 +162,11 @@ impl Behaviour {
         self.visits.get(item.index()).len() as f32
     }
 
+    /// The same, with each session counted by the weight of its event.
+    pub fn popularity(&self, item: ItemId) -> f32 {
+        self.demand.get(item.index()).copied().unwrap_or(self.count(item))
+    }
+
     /// Session kNN: each item's share of the votes of the sessions most like `history`.
     pub fn neighbour_votes(&self, history: &[ItemId]) -> FxHashMap<ItemId, Votes> {
         // Each session's visit is to the latest of the history's items that it has, which is so many steps old.
@@ -173,8 +184,8 @@ impl Behaviour {
         let total: f32 = neighbours.iter().map(|neighbour| neighbour.1).sum();
         let mut votes = FxHashMap::<ItemId, Votes>::default();
         for (session, similarity) in neighbours {
-            for (item, _) in self.around(overlaps[&session].1, TOGETHER_WINDOW) {
-                votes.entry(item).or_default().anywhere += similarity / total;
+            for (item, _, weight) in self.around(overlaps[&session].1, TOGETHER_WINDOW) {
+                votes.entry(item).or_default().anywhere += weight * similarity / total;
             }
         }
 
@@ -183,17 +194,19 @@ impl Behaviour {
         let guides = strongest(fresh.map(|overlap| (overlap.1.session, claim(overlap))), NEIGHBOUR_SESSIONS);
         let total: f32 = guides.iter().map(|guide| guide.1).sum();
         for (session, claim) in guides {
-            for (item, steps) in self.around(overlaps[&session].1, FOLLOW_WINDOW).filter(|pair| pair.1 != 0) {
+            for (item, steps, weight) in
+                self.around(overlaps[&session].1, FOLLOW_WINDOW).filter(|pair| pair.1 != 0)
+            {
                 votes.entry(item).or_default().beside[usize::from(steps > 0)] +=
-                    claim / total / (steps * steps) as f32;
+                    weight * claim / total / (steps * steps) as f32;
             }
         }
         for (age, item) in history.iter().rev().take(FOLLOW_WINDOW).enumerate() {
             let mut weight = (1.0 - LATELY) / (1 << (2 * age)) as f32;
             for &visit in self.visits.get(item.index()).iter().rev().take(LATEST_VISITS) {
-                for (other, steps) in self.around(visit, FOLLOW_WINDOW).filter(|pair| pair.1 != 0) {
+                for (other, steps, own) in self.around(visit, FOLLOW_WINDOW).filter(|pair| pair.1 != 0) {
                     votes.entry(other).or_default().lately[usize::from(steps > 0)] +=
-                        weight / (steps * steps) as f32;
+                        own * weight / (steps * steps) as f32;
                 }
                 weight *= LATELY;
             }
@@ -201,11 +214,12 @@ impl Behaviour {
         votes
     }
 
-    /// The items within `window` steps of a visit, with their signed distances.
-    fn around(&self, visit: Visit, window: usize) -> impl Iterator<Item = (ItemId, isize)> {
+    /// The items within `window` steps of a visit, with their signed distances and their weights.
+    fn around(&self, visit: Visit, window: usize) -> impl Iterator<Item = (ItemId, isize, f32)> {
         let (events, at) = (self.log.sessions.get(visit.session as usize), visit.position as usize);
+        let weights = self.log.weights(visit.session as usize);
         (at.saturating_sub(window)..events.len().min(at + window + 1))
-            .map(move |n| (events[n], n as isize - at as isize))
+            .map(move |n| (events[n], n as isize - at as isize, weights.get(n).copied().unwrap_or(1.0)))
     }
 
     fn link(
@@ -218,8 +232,8 @@ impl Behaviour {
         let links_of = |item: ItemId| {
             let mut sums: FxHashMap<ItemId, f32> = FxHashMap::default();
             for &visit in self.visits.get(item.index()) {
-                for (other, steps) in self.around(visit, window) {
-                    let weight = weights[window.wrapping_add_signed(steps)];
+                for (other, steps, own) in self.around(visit, window) {
+                    let weight = own * weights[window.wrapping_add_signed(steps)];
                     if other != item && weight > 0.0 {
                         *sums.entry(other).or_default() += weight;
                     }
@@ -230,4 +244,17 @@ impl Behaviour {
         let lists: Vec<_> = (0..self.visits.len() as u32).into_par_iter().map(ItemId).map(links_of).collect();
         lists.into_iter().collect()
     }
+}
+
+fn weighted_counts(log: &Log, items: usize) -> Vec<f32> {
+    // Each item's sum, the last session that had it, and its weight there.
+    let mut sums = vec![(0.0, usize::MAX, 0.0f32); if log.weights.is_empty() { 0 } else { items }];
+    for (session, events) in log.sessions.iter().enumerate() {
+        for (item, &weight) in events.iter().zip(log.weights(session)) {
+            let (sum, last, most) = sums[item.index()];
+            let counted = if last == session { most } else { 0.0 };
+            sums[item.index()] = (sum + (weight - counted).max(0.0), session, counted.max(weight));
+        }
+    }
+    sums.into_iter().map(|sum| sum.0).collect()
 }

@@ -1,6 +1,6 @@
 //! Sessions with their times.
 
-use reflectrec_data::{ItemId, Lists};
+use reflectrec_data::{ItemId, Lists, Session};
 
 /// How finely a clock tells ages apart.
 const TICKS: usize = 512;
@@ -11,6 +11,8 @@ pub(crate) struct Log {
     pub sessions: Lists<ItemId>,
     /// One for each event, or none at all.
     pub times: Vec<i64>,
+    /// Likewise.
+    pub weights: Vec<f32>,
 }
 
 /// Measures age as the share of a log's events that came later, so that neither the unit of time nor a
@@ -30,11 +32,13 @@ impl Clock {
 }
 
 impl Log {
-    pub fn new<'a>(sessions: impl Iterator<Item = (&'a [ItemId], &'a [i64])>) -> Self {
+    /// So many of the first events of each session.
+    pub fn new<'a>(sessions: impl Iterator<Item = (&'a Session, usize)>) -> Self {
         let mut log = Self::default();
-        for (items, times) in sessions.filter(|session| !session.0.is_empty()) {
-            log.sessions.push(items.iter().copied());
-            log.times.extend(times);
+        for (session, length) in sessions.filter(|session| session.1 > 0) {
+            log.sessions.push(session.items[..length].iter().copied());
+            log.times.extend(session.times.iter().take(length));
+            log.weights.extend(session.weights.iter().take(length));
         }
         log
     }
@@ -51,8 +55,16 @@ impl Log {
     }
 
     pub fn times(&self, session: usize) -> &[i64] {
+        self.part(&self.times, session)
+    }
+
+    pub fn weights(&self, session: usize) -> &[f32] {
+        self.part(&self.weights, session)
+    }
+
+    fn part<'a, T>(&self, all: &'a [T], session: usize) -> &'a [T] {
         let end = self.sessions.parts().0[session] as usize;
-        self.times.get(end - self.sessions.get(session).len()..end).unwrap_or_default()
+        all.get(end - self.sessions.get(session).len()..end).unwrap_or_default()
     }
 
     pub fn clock(&self) -> Clock {

@@ -26,11 +26,12 @@ pub(crate) fn presence(age: f32) -> f32 {
 pub(super) fn trends(log: &Log, clock: &Clock, items: usize) -> Vec<Trend> {
     let items = if log.times.is_empty() { 0 } else { items };
     let (mut trends, mut ages) = (vec![Trend::default(); items], vec![(0.0f32, 0.0, 0.0f32); items]);
-    for (item, &time) in log.events().iter().zip(&log.times) {
+    let weights = log.weights.iter().copied().chain(std::iter::repeat(1.0));
+    for ((item, &time), weight) in log.events().iter().zip(&log.times).zip(weights) {
         let (age, (sum, count, oldest)) = (clock.age(time), &mut ages[item.index()]);
         (*sum, *count, *oldest) = (*sum + age, *count + 1.0, oldest.max(age));
         for (recent, span) in trends[item.index()].recent.iter_mut().zip(SPANS) {
-            *recent += (-age / span).exp();
+            *recent += weight * (-age / span).exp();
         }
     }
     for (trend, (sum, count, oldest)) in trends.iter_mut().zip(ages).filter(|pair| pair.1.1 > 0.0) {

@@ -168,10 +168,7 @@ impl<'a> Folds<'a> {
                 .iter()
                 .zip(&owners)
                 .filter(|&(_, &owner)| owner >= held || owner as usize % views != view);
-            fit(Log::new(kept.map(|(session, _)| {
-                let past = past(session);
-                (&session.items[..past], session.times.get(..past).unwrap_or_default())
-            })))
+            fit(Log::new(kept.map(|(session, _)| (session, past(session)))))
         };
         Self {
             content,

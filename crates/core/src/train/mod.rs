@@ -145,7 +145,7 @@ impl<'a> Training<'a> {
 pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     let training = &training.settled()?;
     let &Training { method, ref settings, seed, progress, .. } = training;
-    let Dataset { catalog, sessions, .. } = dataset;
+    let Dataset { catalog, sessions, options: reading, .. } = dataset;
     if !method.is_baseline() && sessions.iter().all(|session| session.items.len() < 2) {
         return Err(Error::NoSequences);
     }
@@ -178,11 +178,11 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     let network = folds.views.swap_remove(0).learned.network;
     drop(folds);
     let network = network.map(|network| training.catch_up(network, &log, &content, 0..log.sessions.len()));
-    Ok(training.finish(content, log, network, sessions, pipeline, report))
+    Ok(Model { reading, ..training.finish(content, log, network, sessions, pipeline, report) })
 }
 
 fn log_of(sessions: &[Session]) -> Log {
-    Log::new(sessions.iter().map(|session| (&session.items[..], &session.times[..])))
+    Log::new(sessions.iter().map(|session| (session, session.items.len())))
 }
 
 fn people_repeat(sessions: &[Session]) -> bool {

@@ -27,14 +27,14 @@ pub struct Intake {
 pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> {
     let &Training { method, ref settings, seed, progress, .. } = training;
     let (old_sessions, items) = (model.sessions(), new.catalog.len().saturating_sub(model.catalog().len()));
-    let Model { content: old, behaviour, mut pipeline, llm, encoder, .. } = model;
-    let Dataset { catalog, sessions, .. } = new;
+    let Model { content: old, behaviour, mut pipeline, llm, encoder, reading, .. } = model;
+    let Dataset { catalog, sessions, options, .. } = new;
     if !old.catalog.ids().all(|item| catalog.find(&old.catalog.item(item).id) == Some(item)) {
         return Err(Error::Settings(
             "the new events were not read on top of the model's catalogue".to_owned(),
         ));
     }
-    let Merged { sessions, settled, added, known } = Merged::new(old_sessions, sessions)?;
+    let Merged { sessions, settled, added, known } = Merged::new(old_sessions, sessions, options.sessions)?;
     let intake = Intake { events: added, known_events: known, items };
 
     let vectors = match (old.vectors.width, training.encoder) {
@@ -77,5 +77,5 @@ pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> 
         }));
         network = network.map(|network| training.catch_up(network, &log, &content, chosen.into_iter()));
     }
-    Ok(Model { llm, encoder, ..training.finish(content, log, network, sessions, pipeline, report) })
+    Ok(Model { llm, encoder, reading, ..training.finish(content, log, network, sessions, pipeline, report) })
 }

@@ -51,7 +51,9 @@ def peer(args: argparse.Namespace, histories: list[list[str]]) -> Outcome:
     seconds = time.perf_counter() - start
 
     asked = pd.DataFrame([(n, item) for n, history in enumerate(histories) for item in history])
-    answers = model.recommend(asked[0].unique(), dataset(asked), 10, filter_viewed=True, on_unsupported_targets="ignore")
+    answers = model.recommend(
+        asked[0].unique(), dataset(asked), 10, filter_viewed=True, on_unsupported_targets="ignore"
+    )
     rankings = answers.groupby("user_id")["item_id"].agg(list).to_dict()
     return seconds, [rankings.get(n, []) for n in range(len(histories))]
 
@@ -63,7 +65,9 @@ def ours(args: argparse.Namespace, histories: list[list[str]]) -> Outcome:
         subprocess.run([BINARY, *train], check=True, capture_output=True)
         seconds = time.perf_counter() - start
         queries = "".join(json.dumps({"items": history}) + "\n" for history in histories)
-        lines = subprocess.check_output([BINARY, "recommend", model, "--input", "-"], input=queries, text=True)
+        lines = subprocess.check_output(
+            [BINARY, "recommend", model, "--input", "-"], input=queries, text=True
+        )
     return seconds, [[item["id"] for item in json.loads(line)["items"]] for line in lines.splitlines()]
 
 
@@ -81,7 +85,10 @@ def main() -> None:
         pairs = zip(rankings, queries["target"], strict=True)
         gains = [1 / math.log2(top.index(target) + 2) if target in top else 0.0 for top, target in pairs]
         error = statistics.stdev(gains) / math.sqrt(len(gains))
-        print(f"{name}: NDCG@10 {statistics.fmean(gains):.4f} ±{error:.4f}, trained in {seconds:.1f} s", flush=True)
+        print(
+            f"{name}: NDCG@10 {statistics.fmean(gains):.4f} ±{error:.4f}, trained in {seconds:.1f} s",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "K")]
     k_core: Option<usize>,
 
-    /// The items' columns to use, the most telling first [default: all but links, ids and prose]
+    /// The items' columns to use, the most telling first [default: all but links, ids and most prose]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     attributes: Option<Vec<String>>,
 

@@ -5,11 +5,13 @@ use rustc_hash::FxHashSet;
 use crate::columns::fold;
 use crate::ids::is_missing;
 use crate::table::Table;
-use crate::{Values, numbers};
+use crate::{Attribute, Values, numbers};
 
 /// A shorter column is too small to tell by its values what it is.
 const ENOUGH_ROWS: usize = 50;
-const PROSE_BYTES: usize = 150;
+const PROSE_WORDS: usize = 12;
+/// Prose under these names helps the encoder.
+const DESCRIPTIONS: [&str; 6] = ["description", "overview", "summary", "plot", "abstract", "synopsis"];
 /// Lists of other items come from behaviour, some of it later than any log.
 const RELATED: [&str; 6] = ["alsobuy", "alsobought", "alsoview", "boughttogether", "similaritem", "related"];
 
@@ -25,6 +27,10 @@ fn is_unique<'a>(values: impl Iterator<Item = &'a str> + Clone) -> bool {
     count >= ENOUGH_ROWS && 10 * values.collect::<FxHashSet<_>>().len() > 9 * count
 }
 
+pub(crate) fn describes(name: &str) -> bool {
+    DESCRIPTIONS.iter().any(|end| fold(name).ends_with(end))
+}
+
 /// Whether a column would only be noise in prompts and vectors.
 pub(crate) fn is_noise(table: &Table, column: usize) -> bool {
     let (name, values) = (&table.header[column], table.values(column));
@@ -33,9 +39,10 @@ pub(crate) fn is_noise(table: &Table, column: usize) -> bool {
     // A column with no name is a data frame's row index.
     name.is_empty()
         || ["unnamed", "indexlevel"].iter().chain(&RELATED).any(|start| folded.starts_with(start))
-        || (name.contains('.') && table.sampled() >= ENOUGH_ROWS && 4 * count < table.sampled())
+        || (name.contains('.') && table.sampled() >= ENOUGH_ROWS && 4 * count < 3 * table.sampled())
         || most(&|cell| cell.contains("://"))
-        || most(&|cell| cell.split('|').any(|label| label.len() > PROSE_BYTES))
+        || (!describes(name)
+            && most(&|cell| cell.split('|').any(|label| label.split(' ').count() > PROSE_WORDS)))
         || (names_an_id(name) && is_unique(values))
 }
 
@@ -61,7 +68,8 @@ pub(crate) fn values(name: &str, cells: &[Vec<String>]) -> Values {
     )
 }
 
-/// Labels that hardly any two items share say least, so they go last.
-pub(crate) fn says_little(values: &Values) -> bool {
-    matches!(values, Values::Labels(labels) if is_unique(labels.iter().flat_map(|joined| joined.split_terminator('|'))))
+/// Prose, and labels that hardly any two items share, go last.
+pub(crate) fn says_little(Attribute { name, values }: &Attribute) -> bool {
+    describes(name)
+        || matches!(values, Values::Labels(labels) if is_unique(labels.iter().flat_map(|joined| joined.split_terminator('|'))))
 }

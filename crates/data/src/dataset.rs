@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::columns::{HISTORY, ITEM, OWN_ID, OWNER, SESSION, TIME, TITLE, USER, named};
+use crate::error::unreadable;
 use crate::events::EventLog;
 use crate::items::CatalogBuilder;
 use crate::source::Walker;
@@ -93,6 +94,9 @@ impl DatasetBuilder {
         let paths = items.iter().map(|path| (path.as_ref(), Kind::Items));
         for (path, kind) in paths.chain(events.iter().map(|path| (path.as_ref(), Kind::Events))) {
             self.add(&path.display().to_string(), kind, |walker| walker.path(path))?;
+            if kind == Kind::Items && !self.updating && !self.catalog.listed().contains(&true) {
+                return Err(unreadable(&path.display().to_string(), "it holds no items"));
+            }
         }
         self.finish()
     }
@@ -148,7 +152,7 @@ impl DatasetBuilder {
             log.calendar.doubtful.iter().for_each(|&(event, time)| log.events[event as usize].time = time);
         }
         options.dates = options.dates.or(log.calendar.order()?);
-        log.adopt_anonymous_rows();
+        log.join_sessions();
         // A day's events need not have every type, nor be a core by themselves.
         if !updating {
             log.check_types(&options)?;

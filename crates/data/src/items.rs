@@ -12,6 +12,7 @@ use crate::{Attribute, Catalog, Error, Item, ItemId, ReadOptions, Result, attrib
 const MAX_ATTRIBUTES: usize = 200;
 /// Past these, text is cut and labels are passed over.
 const TEXT_BYTES: usize = 1000;
+const DESCRIPTION_BYTES: usize = 300;
 const LABELS_PER_CELL: usize = 200;
 /// MovieLens 100K has no header, and ends with a flag for each of these.
 const GENRES: &str = "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir \
@@ -36,14 +37,15 @@ pub(crate) struct CatalogBuilder {
 struct Feed {
     cell: usize,
     column: usize,
-    separator: char,
+    /// `None` for prose, which is one label.
+    separator: Option<char>,
     /// The label that a `1` stands for.
     flag: Option<&'static str>,
 }
 
-fn text(cell: &str) -> String {
+fn text(cell: &str, bytes: usize) -> String {
     let mut text = clean(&cell[..cell.floor_char_boundary(16 * TEXT_BYTES)]);
-    text.truncate(text.floor_char_boundary(TEXT_BYTES));
+    text.truncate(text.floor_char_boundary(bytes));
     text
 }
 
@@ -100,7 +102,7 @@ impl CatalogBuilder {
     }
 
     pub fn suggest_title(&mut self, item: ItemId, title: &str) {
-        self.suggested.entry(item).or_insert_with(|| text(title));
+        self.suggested.entry(item).or_insert_with(|| text(title, TEXT_BYTES));
     }
 
     /// Rows about one item add up: it keeps its first title and all its labels. Returns how the table
@@ -136,7 +138,7 @@ impl CatalogBuilder {
             if let Some(title) = title.map(|title| row.cell(title))
                 && (self.replaces(item, None, title) || self.items[item.index()].title.is_empty())
             {
-                self.items[item.index()].title = text(title);
+                self.items[item.index()].title = text(title, TEXT_BYTES);
             }
             feeds.iter().for_each(|feed| self.feed(item, feed, row.cell(feed.cell)));
             Ok(())
@@ -170,7 +172,11 @@ impl CatalogBuilder {
                 None => !attributes::is_noise(table, cell),
             };
             if kept {
-                let separator = if table.spaced.contains(&cell) { ' ' } else { '|' };
+                let separator = (!attributes::describes(name)).then_some(if table.spaced.contains(&cell) {
+                    ' '
+                } else {
+                    '|'
+                });
                 feeds.push(Feed { cell, column: self.column(name), separator, flag });
             } else if !name.is_empty() {
                 ignored.push(name.to_owned());
@@ -194,9 +200,9 @@ impl CatalogBuilder {
             labels.clear();
         }
         let cell = feed.flag.map_or(cell, |label| if cell == "1" { label } else { "" });
-        for label in
-            cell.split(feed.separator).take(LABELS_PER_CELL).map(|label| text(label).replace('|', "/"))
-        {
+        let bytes = if feed.separator.is_some() { TEXT_BYTES } else { DESCRIPTION_BYTES };
+        for label in cell.split(|c| Some(c) == feed.separator).take(LABELS_PER_CELL) {
+            let label = text(label, bytes).replace('|', " ").trim().to_owned();
             if !is_missing(&label) && labels.len() < LABELS_PER_CELL && !labels.contains(&label) {
                 labels.push(label);
             }
@@ -253,8 +259,7 @@ impl CatalogBuilder {
         let mut columns: Vec<Attribute> = filled.map(attribute).collect();
         // A trained model knows its attributes by their positions.
         if self.earlier == 0 {
-            columns
-                .sort_by_cached_key(|column| (place(&column.name), attributes::says_little(&column.values)));
+            columns.sort_by_cached_key(|column| (place(&column.name), attributes::says_little(column)));
         }
         Ok(Catalog::new(self.items, columns))
     }

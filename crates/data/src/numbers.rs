@@ -27,16 +27,15 @@ pub(crate) fn either(text: &str) -> Option<f64> {
     parse(text, '.').or_else(|| parse(text, ','))
 }
 
-/// A column's numbers, under the one decimal mark that fits all of it. `1,234` alone could be either, and is no number.
+/// A column's numbers, under the decimal mark that fits it better. `1,234` alone could be either, and is no
+/// number. A stray text in a long column, such as `on request`, is a missing number.
 pub(crate) fn column(cells: &[Option<&str>]) -> Option<Vec<Option<f64>>> {
-    let under = |point| {
-        cells
-            .iter()
-            .map(|cell| cell.map_or(Some(None), |text| parse(text, point).map(Some)))
-            .collect::<Option<Vec<_>>>()
-    };
-    if !cells.iter().flatten().any(|cell| cell.contains(',')) {
-        return under('.').or_else(|| under(','));
-    }
-    under('.').xor(under(','))
+    let [points, commas] =
+        ['.', ','].map(|point| Vec::from_iter(cells.iter().map(|cell| parse((*cell)?, point))));
+    let read = |numbers: &[Option<f64>]| numbers.iter().flatten().count();
+    let open = read(&points) == read(&commas)
+        && points != commas
+        && cells.iter().flatten().any(|cell| cell.contains(','));
+    let numbers = if read(&commas) > read(&points) { commas } else { points };
+    (!open && 20 * read(&numbers) >= 19 * cells.iter().flatten().count()).then_some(numbers)
 }

@@ -8,26 +8,25 @@ use crate::time::DAY;
 use crate::{Lists, Session, Sessions, rfc3339};
 
 impl EventLog {
-    /// Rows from before somebody logged in belong with the rest of their session.
-    pub fn adopt_anonymous_rows(&mut self) {
-        let mut heirs: FxHashMap<&str, Option<u32>> = FxHashMap::default();
-        if !self.owners.iter().any(|[user, _]| user.is_none()) {
-            return;
-        }
+    /// Rows from before somebody logged in belong with the rest of their session. So do a second
+    /// person's rows, unless so many ids are shared that sessions must be numbered for each user.
+    pub fn join_sessions(&mut self) {
+        // By session id: its first owner with a user, and whether there is another.
+        let mut heirs: FxHashMap<&str, (u32, bool)> = FxHashMap::default();
         for (owner, names) in (0..).zip(&self.owners) {
             if let [Some(_), Some(session)] = names {
-                heirs.entry(session).and_modify(|heir| *heir = None).or_insert(Some(owner));
+                heirs.entry(session).and_modify(|heir| heir.1 = true).or_insert((owner, false));
             }
         }
-        let heir = |(owner, names): (u32, &[Option<String>; 2])| match names {
-            [None, Some(session)] => heirs.get(session.as_str()).copied().flatten().unwrap_or(owner),
-            _ => owner,
+        let unique = 100 * heirs.values().filter(|heir| heir.1).count() < heirs.len();
+        let heir = |(owner, [user, session]): (u32, &[Option<String>; 2])| {
+            let heir = session.as_deref().and_then(|session| heirs.get(session));
+            heir.filter(|heir| unique || (user.is_none() && !heir.1)).map_or(owner, |heir| heir.0)
         };
-        let owners: Vec<u32> = (0..).zip(&self.owners).map(heir).collect();
-        self.events
-            .iter_mut()
-            .filter(|_| !heirs.is_empty())
-            .for_each(|event| event.owner = owners[event.owner as usize]);
+        if !heirs.is_empty() {
+            let owners: Vec<u32> = (0..).zip(&self.owners).map(heir).collect();
+            self.events.iter_mut().for_each(|event| event.owner = owners[event.owner as usize]);
+        }
     }
 
     /// Drops events until each user (or session with none) and each item has at least `k`.

@@ -122,6 +122,14 @@ fn sessions_end_with_a_pause_or_a_day() {
 #[test]
 fn rows_from_before_a_login_stay_in_their_session() {
     assert_eq!(read("session;user;item\n1;NA;a\n1;17.0;b\n1;17;c\n2;;d\n"), ["a b c", "d"]);
+    let others: String = (0..200).map(|n| format!("s{n};u{n};z\n")).collect();
+    assert_eq!(read(&format!("session;user;item\n1;me;a\n1;spouse;b\n{others}"))[0], "a b");
+}
+
+#[test]
+fn json_from_python_has_gaps_where_it_has_no_numbers() {
+    let events = "# A dump\n{\"user\": NaN, \"item\": 1}\n{\"a\": -Infinity,\n \"b\": Infinity, \"user\": 2, \"item\": \"NaN x\"}";
+    assert_eq!(read(events), ["NaN x"]);
 }
 
 #[test]

@@ -13,6 +13,8 @@ use super::{MAX_COLUMNS, Outcome, Rows, fill, float_text};
 /// An object that opens with a list of objects under one of these is only a wrapper.
 const WRAPPERS: [&str; 8] =
     ["data", "events", "items", "products", "records", "results", "rows", "interactions"];
+/// Between objects, a line that starts with one of these is passed over.
+const COMMENTS: &[u8] = b"#/`";
 /// Free-form objects can have a new key in every row. Past so many columns, nested ones are passed over.
 const NESTED_COLUMNS: usize = 200;
 
@@ -29,7 +31,10 @@ pub(crate) struct Json<'a> {
 }
 
 pub(crate) fn is_json(start: &[u8]) -> bool {
-    let mut marks = start.iter().filter(|byte| !byte.is_ascii_whitespace());
+    let lines = start
+        .split(|&byte| byte == b'\n')
+        .skip_while(|line| line.first().is_some_and(|byte| COMMENTS.contains(byte)));
+    let mut marks = lines.flatten().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
         (marks.next(), marks.next()),
         (Some(b'{'), Some(b'"' | b'\'' | b'}')) | (Some(b'['), Some(b'{' | b'[' | b']'))
@@ -58,13 +63,15 @@ impl<'a> Json<'a> {
 
     /// Moves to the next object. False at the end.
     fn seek(&mut self) -> Outcome<bool> {
+        let mut comment = false;
         while self.at < self.buffer.len() || self.read_more()? {
             match self.buffer[self.at] {
+                b'\n' => (self.line, comment) = (self.line + 1, false),
+                byte if comment || COMMENTS.contains(&byte) => comment = true,
                 b'{' => return Ok(true),
                 b'[' if !self.in_list => self.in_list = true,
                 b']' if self.in_list => self.in_list = false,
                 b'}' if self.wrapped && !self.in_list => self.wrapped = false,
-                b'\n' => self.line += 1,
                 b',' | b' ' | b'\t' | b'\r' => {}
                 _ => {
                     return Err(format!(
@@ -81,6 +88,21 @@ impl<'a> Json<'a> {
         } else {
             Ok(false)
         }
+    }
+
+    /// Python writes `NaN` and `Infinity`, which JSON lacks. True if the error was at one, which is now empty.
+    fn blank_non_number(&mut self, error: &serde_json::Error) -> Outcome<bool> {
+        let lines = self.buffer[self.at..].split_inclusive(|&byte| byte == b'\n').take(error.line() - 1);
+        let offset = lines.map(<[u8]>::len).sum::<usize>() + error.column().saturating_sub(1);
+        while self.buffer.len() < self.at + offset + "Infinity".len() && self.read_more()? {}
+        for (word, before) in [("-Infinity", 1), ("Infinity", 0), ("NaN", 0)] {
+            let rest = &mut self.buffer[(self.at + offset).saturating_sub(before)..];
+            if rest.starts_with(word.as_bytes()) {
+                rest[..word.len()].copy_from_slice(format!("{:1$}", "\"\"", word.len()).as_bytes());
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn place(&mut self, name: String, field: Field, nested: bool) -> Outcome<()> {
@@ -114,12 +136,14 @@ impl Rows for Json<'_> {
         if !self.seek()? {
             return Ok(false);
         }
+        let mut blanks = 0..MAX_COLUMNS;
         let (object, length) = loop {
             let mut objects =
                 serde_json::Deserializer::from_slice(&self.buffer[self.at..]).into_iter::<Field>();
             match (objects.next().expect("an object starts here"), objects.byte_offset()) {
                 (Ok(object), length) => break (object, length),
                 (Err(error), _) if error.is_eof() && self.read_more()? => {}
+                (Err(error), _) if blanks.next().is_some() && self.blank_non_number(&error)? => {}
                 (Err(error), _) => {
                     let (line, cause) = (self.line + error.line() as u64 - 1, error.to_string());
                     let cause = cause

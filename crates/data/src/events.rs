@@ -66,12 +66,18 @@ impl EventLog {
             )));
         }
         let (described, mut key) = (mapping.describe(&table), String::new());
-        let summary = table.read(|row| {
-            self.rows += 1;
-            let taken = self
-                .take(&row, &mapping, options, catalog, &mut key)
-                .map_err(|problem| row.fault(problem))?;
-            taken.into_iter().for_each(|reason| self.drop_rows(reason, 1));
+        let summary = table.read(|rows| {
+            if let [Some(user), None] = [mapping.user, mapping.session] {
+                self.numbering.warm(rows.iter().map(|row| row.cell(user)));
+            }
+            mapping.item.inspect(|&item| catalog.numbering().warm(rows.iter().map(|row| row.cell(item))));
+            for row in rows {
+                self.rows += 1;
+                let taken = self
+                    .take(row, &mapping, options, catalog, &mut key)
+                    .map_err(|problem| row.fault(problem))?;
+                taken.into_iter().for_each(|reason| self.drop_rows(reason, 1));
+            }
             Ok(())
         })?;
         self.rows += summary.asides;

@@ -70,6 +70,15 @@ impl Numbering {
         inline(id).map_or_else(|| self.long.get(id), |key| self.short.get(&key)).copied()
     }
 
+    /// Brings these ids' entries into the processor's cache. A large table is all waiting for memory, and
+    /// lookups that come back to back wait together.
+    pub fn warm<'a>(&self, ids: impl Iterator<Item = &'a str>) {
+        let keys: Vec<(u64, u64)> = ids.filter_map(inline).collect();
+        std::hint::black_box(
+            keys.iter().filter_map(|key| self.short.get(key)).fold(0, |all, number| all ^ number),
+        );
+    }
+
     pub fn insert(&mut self, id: &str, number: u32) {
         match inline(id) {
             Some(key) => self.short.insert(key, number),

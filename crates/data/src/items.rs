@@ -6,7 +6,7 @@ use crate::columns::{OWN_ID, TITLE, fold, named};
 use crate::error::quote;
 use crate::ids::{self, Numbering, is_missing, plain_id};
 use crate::markup::clean;
-use crate::table::Table;
+use crate::table::{Row, Table};
 use crate::{Attribute, Catalog, Error, Item, ItemId, ReadOptions, Result, attributes};
 
 const MAX_ATTRIBUTES: usize = 200;
@@ -75,6 +75,10 @@ impl CatalogBuilder {
         &self.items
     }
 
+    pub fn numbering(&self) -> &Numbering {
+        &self.numbering
+    }
+
     pub fn listed(&self) -> &[bool] {
         &self.listed
     }
@@ -128,7 +132,7 @@ impl CatalogBuilder {
         roles.extend((!ignored.is_empty()).then(|| format!("ignoring {:.200}", ignored.join(", "))));
 
         let mut idless = 0;
-        let summary = table.read(|row| {
+        let mut take = |row: &Row| {
             if is_missing(row.cell(id)) {
                 idless += 1;
                 return Ok(());
@@ -142,7 +146,8 @@ impl CatalogBuilder {
             }
             feeds.iter().for_each(|feed| self.feed(item, feed, row.cell(feed.cell)));
             Ok(())
-        })?;
+        };
+        let summary = table.read(|rows| rows.iter().try_for_each(&mut take))?;
         roles.extend(
             (idless + summary.asides > 0)
                 .then(|| format!("{} rows with no item left out", idless + summary.asides)),

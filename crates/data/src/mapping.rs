@@ -25,16 +25,24 @@ impl Mapping {
         let item = ITEM.find(table, given.item.as_deref())?;
         // Beside an item, a column named `items` is more likely a count.
         let lists = |column: usize| item.is_none() || HISTORY.rank(&table.header[column]) == Some(0);
+        // An order id that only purchases have would cut them off from the rest of their visit.
+        let usual = |column: usize| {
+            !USER.is_in(table)
+                || SESSION.rank(&table.header[column]) == Some(0)
+                || 2 * table.values(column).count() > table.sampled()
+        };
+        // A bare `type` may as well be the item's.
+        let of_events = |column: usize| options.events.is_some() || fold(&table.header[column]) != "type";
         let mut mapping = Self {
             item,
             history: HISTORY.find_among(table, given.history.as_deref(), lists)?,
             user: USER.find(table, given.user.as_deref())?,
-            session: SESSION.find(table, given.session.as_deref())?,
+            session: SESSION.find_among(table, given.session.as_deref(), usual)?,
             when: None,
             title: title(table, given.title.as_deref()),
             rating: RATING.find_among(table, given.rating.as_deref(), |_| options.min_rating.is_some())?,
             quantity: QUANTITY.find(table, given.quantity.as_deref())?,
-            event: EVENT.find(table, given.event.as_deref())?,
+            event: EVENT.find_among(table, given.event.as_deref(), of_events)?,
         };
         mapping.when = When::find(table, given.time.as_deref(), &mapping.taken())?;
         if table.headerless {

@@ -14,6 +14,7 @@ const SAMPLED_ROWS: usize = 1000;
 const SAMPLED_OBJECTS: usize = 20_000;
 const SAMPLED_BYTES: usize = 64 << 20;
 const BATCH_ROWS: usize = 2048;
+const VISITED_ROWS: usize = 256;
 const BATCH_BYTES: usize = 4 << 20;
 
 pub(crate) struct Table<'a> {
@@ -119,8 +120,8 @@ impl<'a> Table<'a> {
         self.sample.len()
     }
 
-    /// Parses on this thread, while `visit` takes the rows in order on another.
-    pub fn read(self, mut visit: impl FnMut(Row) -> Result<()> + Send) -> Result<Summary> {
+    /// Parses on this thread, while `visit` takes the rows in order on another, some at a time.
+    pub fn read(self, mut visit: impl FnMut(&[Row]) -> Result<()> + Send) -> Result<Summary> {
         let Self { name, header, headerless, sample, rows, .. } = self;
         let shape = Shape { header: &header, headerless, separator: rows.separator() };
         let ((to_visit, batches), (to_refill, spent)) =
@@ -129,7 +130,8 @@ impl<'a> Table<'a> {
         std::thread::scope(|scope| {
             let visitor = scope.spawn(move || {
                 for (batch, filled) in batches {
-                    batch[..filled].iter().try_for_each(|cells| visit(Row { file, cells }))?;
+                    let rows = Vec::from_iter(batch[..filled].iter().map(|cells| Row { file, cells }));
+                    rows.chunks(VISITED_ROWS).try_for_each(&mut visit)?;
                     to_refill.send(batch).ok();
                 }
                 Ok(())

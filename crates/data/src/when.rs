@@ -55,7 +55,11 @@ impl When {
             free().find(|&n| [part.to_string(), format!("date{part}")].contains(&fold(&table.header[n])))
         };
         let parts: Vec<usize> = PARTS.iter().map_while(part).collect();
-        let column = match TIME.find_among(table, given, |column| !is_clock(column))? {
+        // Beside a `date`, a `time` of small numbers is a duration.
+        let dated = free()
+            .any(|column| TIME.rank(&table.header[column]).is_some() && Self::shows_times(table, column));
+        let fits = |column| !is_clock(column) && (!dated || Self::shows_times(table, column));
+        let column = match TIME.find_among(table, given, fits)? {
             Some(column) => column,
             None if given.is_some() => return Ok(None),
             None if parts.len() >= 3 => return Ok(Some(Self::Parts(parts))),
@@ -92,7 +96,8 @@ impl When {
             return false;
         }
         let hinted = ["time", "date", "stamp", "epoch", "when"].iter().any(|word| name.contains(word))
-            || name.ends_with("_at");
+            || name.ends_with("_at")
+            || TIME.rank(&name).is_some();
         let (numbers, countable) = (numbers(table, column), hinted || (table.headerless && column >= 2));
         mostly(table, column, |cell| {
             (countable || crate::numbers::either(cell).is_none())

@@ -143,6 +143,12 @@ fn filters_count_what_they_drop_and_repeats_stay() {
 }
 
 #[test]
+fn a_familiar_name_does_not_make_a_column_what_it_is_not() {
+    let log = "user,item,time,date,type,order_id\nu,b,5,2024-01-02,Skipping rope,\nu,a,90,2024-01-01,Ball,\nu,c,1,2024-01-03,Ball,77\n";
+    assert_eq!(read(log), ["a b c"]);
+}
+
+#[test]
 fn history_lists_give_each_event_once() {
     assert_eq!(
         read("user_id:token\titem_id_list:token_seq\titem_id:token\nu\ta\tb\nu\ta b\tc\nu\tb c\td\n"),

@@ -1,3 +1,4 @@
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -39,6 +40,11 @@ pub enum Command {
     /// Fold new events and items into a model, and measure its hints on them
     #[command(after_help = "Example:\n  reflectrec update model today.csv --items new-items.csv")]
     Update(UpdateArgs),
+    /// Compare methods on held-out events
+    #[command(
+        after_help = "Example:\n  reflectrec evaluate events.csv --items items.csv --methods auto,sasrec,sknn"
+    )]
+    Evaluate(EvaluateArgs),
     /// Show or clear the cache of LLM answers and text vectors
     Cache(CacheArgs),
     /// List or fetch the papers' data sets
@@ -185,7 +191,7 @@ pub struct TrainArgs {
     pub out: PathBuf,
 
     /// The whole pipeline, one paper's method, or a baseline
-    #[arg(long, default_value = "auto", value_parser = PossibleValuesParser::new(Method::ALL.map(Method::name)).try_map(|name| name.parse::<Method>()))]
+    #[arg(long, default_value = "auto", value_parser = methods())]
     pub method: Method,
 
     /// Print the calls, tokens, cost and time to expect, and train nothing
@@ -221,7 +227,7 @@ pub struct RecommendArgs {
     pub k: usize,
 
     /// fast makes no LLM call; deep lets the LLM rerank the top [default: fast, if the method has it]
-    #[arg(long, value_parser = PossibleValuesParser::new(["fast", "deep"]).map(|name| if name == "fast" { Mode::Fast } else { Mode::Deep }))]
+    #[arg(long, value_parser = modes())]
     pub mode: Option<Mode>,
 
     /// The language model of deep mode [default: the one that the model was trained with]
@@ -283,4 +289,76 @@ pub struct UpdateArgs {
 
     #[command(flatten)]
     pub reading: ReadingArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SplitName {
+    /// The latest fifth of the events
+    Time,
+    /// Each user's last event
+    LeaveLastOut,
+    /// Sessions in order, 7:1:2
+    Ratio,
+}
+
+#[derive(Args)]
+pub struct EvaluateArgs {
+    /// Event files or folders, or `-` for standard input
+    #[arg(required = true)]
+    pub events: Vec<PathBuf>,
+
+    /// The methods to compare. The others are tested against the first
+    #[arg(long, required = true, value_delimiter = ',', value_parser = methods())]
+    pub methods: Vec<Method>,
+
+    /// Which events are held out [default: time, or leave-last-out where there are no times]
+    #[arg(long, value_enum)]
+    pub split: Option<SplitName>,
+
+    /// Train on the whole log, and test on these queries, each with a `target`
+    #[arg(long, value_name = "QUERIES.jsonl", conflicts_with = "split")]
+    pub test: Option<PathBuf>,
+
+    /// Rank each target among N items in all, drawn at random [default: the whole catalogue]
+    #[arg(long, value_name = "N")]
+    pub candidates: Option<usize>,
+
+    /// Train on only N sessions
+    #[arg(long, value_name = "N")]
+    pub few_shot: Option<usize>,
+
+    /// Test on only N queries
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+
+    /// The cut-offs of HR, NDCG and MRR
+    #[arg(short, value_delimiter = ',', default_value = "5,10", value_name = "N")]
+    pub k: Vec<NonZeroUsize>,
+
+    /// Train each method with N seeds, counting up from --seed
+    #[arg(long, default_value = "1", value_name = "N")]
+    pub seeds: NonZeroU64,
+
+    /// The mode of `auto`
+    #[arg(long, default_value = "fast", value_parser = modes())]
+    pub mode: Mode,
+
+    /// Also write the table to a .json, .csv or .md file (may be repeated)
+    #[arg(long, value_name = "FILE")]
+    pub report: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub learning: LearningArgs,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+fn methods() -> impl TypedValueParser<Value = Method> {
+    PossibleValuesParser::new(Method::ALL.map(Method::name)).try_map(|name| name.parse::<Method>())
+}
+
+fn modes() -> impl TypedValueParser<Value = Mode> {
+    PossibleValuesParser::new(["fast", "deep"])
+        .map(|name| if name == "fast" { Mode::Fast } else { Mode::Deep })
 }

@@ -8,11 +8,13 @@ mod crew;
 mod data;
 mod demo;
 mod dry_run;
+mod evaluate;
 mod inspect;
 mod lessons;
 mod models;
 mod reading;
 mod recommend;
+mod results;
 mod summary;
 mod train;
 mod update;
@@ -34,11 +36,12 @@ fn main() -> ExitCode {
         Command::Update(args) => update::run(&args, &models, &mut out),
         Command::Inspect(args) => inspect::run(&args, &mut out),
         Command::Data(args) => data::run(&args, models.bars.as_ref(), &mut out),
+        Command::Evaluate(args) => evaluate::run(args, &models, &mut out),
         Command::Cache(args) => cache::run(&args, &models, &mut out),
         Command::Lessons(args) => lessons::run(&args, &mut out),
     };
     models.bars.finish();
-    models.print_traffic();
+    models.print_traffic(done.is_err());
     let flushed = out.flush();
     match done.and(flushed.map_err(Into::into)) {
         Ok(()) => ExitCode::SUCCESS,

@@ -21,6 +21,7 @@ pub struct Models {
     cache_dir: Option<PathBuf>,
     /// Opened on first use: fast mode needs none.
     cache: OnceCell<Arc<Cache>>,
+    wallet: OnceCell<Arc<Wallet>>,
     servers: RefCell<Vec<(Seat, Arc<Server>)>>,
 }
 
@@ -64,7 +65,13 @@ pub struct Opener<'a> {
 
 impl Models {
     pub fn new(cache_dir: Option<PathBuf>) -> Self {
-        Self { bars: Arc::default(), cache_dir, cache: OnceCell::new(), servers: RefCell::default() }
+        Self {
+            bars: Arc::default(),
+            cache_dir,
+            cache: OnceCell::new(),
+            wallet: OnceCell::new(),
+            servers: RefCell::default(),
+        }
     }
 
     pub fn opener<'a>(
@@ -73,7 +80,13 @@ impl Models {
         settings: ServerSettings,
         purpose: Purpose,
     ) -> Opener<'a> {
-        Opener { models: self, args, settings, purpose, wallet: Wallet::new(args.max_usd) }
+        Opener {
+            models: self,
+            args,
+            settings,
+            purpose,
+            wallet: self.wallet.get_or_init(|| Wallet::new(args.max_usd)).clone(),
+        }
     }
 
     pub fn cache(&self) -> Result<Arc<Cache>> {
@@ -90,7 +103,7 @@ impl Models {
     }
 
     /// What this run sent to servers, whether or not it succeeded.
-    pub fn print_traffic(&self) {
+    pub fn print_traffic(&self, failed: bool) {
         for (_, server) in self.servers.borrow().iter() {
             let Traffic { answered, failed, tokens, cached_tokens } = server.traffic();
             let cost = server
@@ -105,6 +118,9 @@ impl Models {
                     tokens.written
                 );
             }
+        }
+        if failed && self.servers.borrow().iter().any(|server| server.1.traffic().answered > 0) {
+            eprintln!("The answers so far are cached, so the same command goes on from here");
         }
     }
 }

@@ -4,11 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-use reflectrec_core::{Answer, Mode, Model, Query, Seat};
+use reflectrec_core::{Answer, Deep, Mode, Model, Query, Seat};
 use reflectrec_llm::remote::Purpose;
-use reflectrec_llm::{Progress, Unit};
+use reflectrec_llm::{Llm, Progress, Unit};
+use serde_json::{Map, Value};
 
 use crate::args::{RecommendArgs, ServerArgs};
+use crate::bars::Bars;
 use crate::config::Config;
 use crate::models::{Models, Name};
 use crate::summary::repairs_line;
@@ -17,15 +19,12 @@ use crate::summary::repairs_line;
 const BATCH: usize = 1024;
 const FILE_RETRIES: u32 = 6;
 
-/// A query, and the line that it came from.
-type Numbered = (Option<usize>, Query);
-
 pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     let model = Model::load(&args.model)?;
     let mode = args.mode.unwrap_or(if model.method().is_only_an_llm() { Mode::Deep } else { Mode::Fast });
     model.check_mode(mode)?;
     let mut queries = match &args.input {
-        Some(path) => read_queries(path).with_context(|| format!("cannot read {}", path.display()))?,
+        Some(path) => read_lines(path, |fields| Ok(serde_json::from_value::<Query>(fields.into())?))?,
         None => vec![(None, single_query(&args, &model))],
     };
     queries.iter_mut().for_each(|(_, query)| query.k = query.k.or(Some(args.k)));
@@ -62,27 +61,39 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
     settings.retries = settings.retries.or(args.input.is_some().then_some(FILE_RETRIES));
     let llm = models.opener(&servers, settings, Purpose::Answering).llm(&name, Seat::Judge, None)?;
     let deep = model.deep(&llm)?;
-    if args.input.is_some() {
-        models.bars.begin("Judging", queries.len() as u64, Unit::Count("queries"));
-    }
-    let (mut done, mut causes) = (0, Vec::new());
-    for batch in queries.chunks(llm.width()) {
-        for (line, answer) in llm.each(batch.iter().collect(), |(line, query)| (*line, deep.recommend(query)))
-        {
-            causes.extend(answer.as_ref().ok().and_then(|answer| answer.fallback.clone()));
-            out.write_all(render(line, answer)?.as_bytes())?;
-        }
-        out.flush()?;
-        done += batch.len() as u64;
-        models.bars.reach(done);
-    }
-    models.bars.finish();
+    let (lines, queries): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
+    let (mut lines, mut causes, bars) =
+        (lines.into_iter(), Vec::new(), args.input.is_some().then_some(models.bars.as_ref()));
+    judge_all(&deep, &llm, &queries, bars, |answer| {
+        causes.extend(answer.as_ref().ok().and_then(|answer| answer.fallback.clone()));
+        out.write_all(render(lines.next().flatten(), answer)?.as_bytes())?;
+        Ok(out.flush()?)
+    })?;
     if let Some(cause) = causes.first() {
-        eprintln!("Fast mode answered {} of {done} queries, as {cause}", causes.len());
+        eprintln!("Fast mode answered {} of {} queries, as {cause}", causes.len(), queries.len());
     }
     if let Some(repairs) = deep.repairs().filter(|repairs| repairs.replies > 0) {
         eprintln!("{}", repairs_line(repairs));
     }
+    Ok(())
+}
+
+/// Hands each answer to `take`, in order. A server gets many queries at once.
+pub fn judge_all(
+    deep: &Deep,
+    llm: &Llm,
+    queries: &[Query],
+    bars: Option<&Bars>,
+    mut take: impl FnMut(reflectrec_core::Result<Answer>) -> Result<()>,
+) -> Result<()> {
+    bars.inspect(|bars| bars.begin("Judging", queries.len() as u64, Unit::Count("queries")));
+    for (done, batch) in (1..).zip(queries.chunks(llm.width())) {
+        llm.each(batch.iter().collect(), |query| deep.recommend(query))
+            .into_iter()
+            .try_for_each(&mut take)?;
+        bars.inspect(|bars| bars.reach((done * llm.width()).min(queries.len()) as u64));
+    }
+    bars.inspect(|bars| bars.finish());
     Ok(())
 }
 
@@ -98,24 +109,33 @@ fn single_query(args: &RecommendArgs, model: &Model) -> Query {
 }
 
 /// All lines are read before any is answered, so a bad one cannot waste a long run.
-fn read_queries(path: &Path) -> Result<Vec<Numbered>> {
-    let source: Box<dyn BufRead> = if path == "-" {
-        Box::new(std::io::stdin().lock())
-    } else {
-        Box::new(BufReader::new(File::open(path)?))
-    };
-    let mut queries = Vec::new();
-    for (number, line) in (1..).zip(source.lines()) {
-        let line = line.with_context(|| format!("line {number}"))?;
-        let line = line.trim_start_matches('\u{feff}').trim();
-        if !line.is_empty() {
-            anyhow::ensure!(line.starts_with('{'), "line {number}: a query is one JSON object on one line");
-            // Through a value, so that a message does not call every line "line 1".
-            let query = serde_json::from_str(line).and_then(serde_json::from_value);
-            queries.push((Some(number), query.with_context(|| format!("line {number}"))?));
+pub fn read_lines<T>(
+    path: &Path,
+    parse: impl Fn(Map<String, Value>) -> Result<T>,
+) -> Result<Vec<(Option<usize>, T)>> {
+    let read = || -> Result<_> {
+        let source: Box<dyn BufRead> = if path == "-" {
+            Box::new(std::io::stdin().lock())
+        } else {
+            Box::new(BufReader::new(File::open(path)?))
+        };
+        let mut queries = Vec::new();
+        for (number, line) in (1..).zip(source.lines()) {
+            let line = line.with_context(|| format!("line {number}"))?;
+            let line = line.trim_start_matches('\u{feff}').trim();
+            if !line.is_empty() {
+                anyhow::ensure!(
+                    line.starts_with('{'),
+                    "line {number}: a query is one JSON object on one line"
+                );
+                // Through a map, so that a message does not call every line "line 1".
+                let query = serde_json::from_str(line).map_err(Into::into).and_then(&parse);
+                queries.push((Some(number), query.with_context(|| format!("line {number}"))?));
+            }
         }
-    }
-    Ok(queries)
+        Ok(queries)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn table(answer: &Answer) -> String {

@@ -104,7 +104,7 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-pub fn repairs_line(Repairs { replies, repaired, invented, repeated, filled }: Repairs) -> String {
+pub fn repairs_line(Repairs { replies, repaired, invented, repeated, filled, .. }: Repairs) -> String {
     format!(
         "{repaired} of the judge's {replies} replies needed repair: {invented} invented titles, {repeated} repeats, {filled} gaps filled."
     )

@@ -2,8 +2,9 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use reflectrec_core::{HintFile, Method, Model, Training, forecast, train};
+use reflectrec_core::{HintFile, Method, Model, Seat, Training, forecast, train};
 use reflectrec_data::{Dataset, DatasetBuilder, ReadOptions};
+use reflectrec_llm::Llm;
 use reflectrec_llm::remote::Purpose;
 
 use crate::args::{LearningArgs, TrainArgs};
@@ -36,6 +37,13 @@ pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
+/// The LLM of the flags, to answer queries with no budget of tokens.
+pub fn judge(args: &LearningArgs, models: &Models) -> Result<Option<Llm>> {
+    let opener =
+        models.opener(&args.servers, Config::read(args.config.as_deref())?.server, Purpose::Training);
+    Name::typed(&args.llm)?.map(|name| opener.llm(&name, Seat::Judge, None)).transpose()
+}
+
 /// A training with its models open.
 pub struct Setup<'a> {
     base: Training<'a>,
@@ -51,7 +59,7 @@ impl<'a> Setup<'a> {
         let titled = catalog.ids().any(|item| !catalog.item(item).title.is_empty());
         // `auto` would spend its budget on reading bare ids.
         let llm_helps = if method == Method::Auto { titled } else { !method.is_baseline() };
-        let encoder_helps = !method.is_baseline() && (titled || !catalog.attributes().is_empty());
+        let encoder_helps = method.uses_an_encoder() && (titled || !catalog.attributes().is_empty());
         let llm = Name::typed(&args.llm)?;
         if method == Method::Auto && llm.is_some() && !titled {
             eprintln!(

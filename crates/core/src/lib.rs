@@ -5,6 +5,7 @@
 mod budget;
 mod cases;
 mod error;
+pub mod evaluation;
 mod judge;
 mod knowledge;
 mod leaks;

@@ -3,53 +3,75 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Method {
+use crate::nn::Architecture;
+
+/// Declares the methods, each with its name.
+macro_rules! methods {
+    ($($(#[$about:meta])* $method:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Method {
+            $($(#[$about])* #[serde(rename = $name)] $method,)*
+        }
+
+        impl Method {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$method),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$method => $name,)*
+                }
+            }
+        }
+    };
+}
+
+methods! {
     /// The whole pipeline, each stage weighted as far as held-out sessions support it.
     #[default]
-    Auto,
+    Auto "auto",
     /// Under either paper's method, that method alone decides the order.
-    Re2llm,
-    Srlf,
-    Random,
-    Popular,
-    LeastPopular,
-    Sknn,
-    Ease,
-    Sasrec,
+    Re2llm "re2llm",
+    Srlf "srlf",
+    Random "random",
+    Popular "popular",
+    LeastPopular "least-popular",
+    Sknn "sknn",
+    Ease "ease",
+    Bm25 "bm25",
+    Bpr "bpr",
+    Fpmc "fpmc",
+    Gru4rec "gru4rec",
+    Narm "narm",
+    NarmAttr "narm-attr",
+    Srgnn "srgnn",
+    Gcegnn "gcegnn",
+    GcegnnAttr "gcegnn-attr",
+    AttenMixer "atten-mixer",
+    AttenMixerAttr "atten-mixer-attr",
+    Sasrec "sasrec",
 }
 
 impl Method {
-    pub const ALL: [Self; 9] = [
-        Self::Auto,
-        Self::Re2llm,
-        Self::Srlf,
-        Self::Random,
-        Self::Popular,
-        Self::LeastPopular,
-        Self::Sknn,
-        Self::Ease,
-        Self::Sasrec,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Re2llm => "re2llm",
-            Self::Srlf => "srlf",
-            Self::Random => "random",
-            Self::Popular => "popular",
-            Self::LeastPopular => "least-popular",
-            Self::Sknn => "sknn",
-            Self::Ease => "ease",
-            Self::Sasrec => "sasrec",
-        }
-    }
-
-    /// A baseline needs neither an LLM nor an encoder.
+    /// A baseline needs no LLM.
     pub fn is_baseline(self) -> bool {
         !matches!(self, Self::Auto | Self::Re2llm | Self::Srlf)
+    }
+
+    pub fn uses_an_encoder(self) -> bool {
+        !self.is_baseline() || matches!(self, Self::NarmAttr | Self::GcegnnAttr | Self::AttenMixerAttr)
+    }
+
+    /// The network that it is, or that `auto` has as a signal.
+    pub(crate) fn architecture(self) -> Option<Architecture> {
+        Some(match self {
+            Self::Auto | Self::Sasrec => Architecture::Sasrec,
+            Self::Gru4rec => Architecture::Gru4rec,
+            Self::Narm | Self::NarmAttr => Architecture::Narm,
+            Self::Srgnn => Architecture::Srgnn,
+            Self::Gcegnn | Self::GcegnnAttr => Architecture::Gcegnn,
+            Self::AttenMixer | Self::AttenMixerAttr => Architecture::AttenMixer,
+            _ => return None,
+        })
     }
 
     /// Such a method has no fast mode.

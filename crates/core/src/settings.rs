@@ -9,7 +9,8 @@ use crate::{Error, Result};
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub ranker: RankerSettings,
-    pub sasrec: SasrecSettings,
+    pub neural: NeuralSettings,
+    pub factors: FactorSettings,
     pub ease: EaseSettings,
     pub knowledge: KnowledgeSettings,
     pub judge: JudgeSettings,
@@ -40,7 +41,7 @@ impl Default for RankerSettings {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct SasrecSettings {
+pub struct NeuralSettings {
     pub width: usize,
     pub blocks: usize,
     pub heads: usize,
@@ -57,7 +58,7 @@ pub struct SasrecSettings {
     pub epochs: usize,
 }
 
-impl Default for SasrecSettings {
+impl Default for NeuralSettings {
     fn default() -> Self {
         Self {
             width: 64,
@@ -68,9 +69,25 @@ impl Default for SasrecSettings {
             negatives: 511,
             batch: 1024,
             learning_rate: 0.003,
-            weight_decay: 3.0,
+            weight_decay: 0.5,
             epochs: 15,
         }
+    }
+}
+
+/// Of BPR and FPMC.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FactorSettings {
+    pub width: usize,
+    pub epochs: usize,
+    pub learning_rate: f32,
+    pub weight_decay: f32,
+}
+
+impl Default for FactorSettings {
+    fn default() -> Self {
+        Self { width: 64, epochs: 30, learning_rate: 0.05, weight_decay: 0.01 }
     }
 }
 
@@ -261,16 +278,18 @@ impl Default for SrlfSettings {
 
 impl Settings {
     pub fn check(&self) -> Result<()> {
-        let Self { ranker, sasrec, ease, knowledge, judge, re2llm, policy, srlf, .. } = self;
+        let Self { ranker, neural, factors, ease, knowledge, judge, re2llm, policy, srlf, .. } = self;
         let counts = [
             ("ranker.max_examples", ranker.max_examples, 1..=1_000_000),
-            ("sasrec.width", sasrec.width, 4..=1024),
-            ("sasrec.blocks", sasrec.blocks, 1..=8),
-            ("sasrec.heads", sasrec.heads, 1..=16),
-            ("sasrec.length", sasrec.length, 1..=1000),
-            ("sasrec.negatives", sasrec.negatives, 1..=10_000),
-            ("sasrec.batch", sasrec.batch, 1..=100_000),
-            ("sasrec.epochs", sasrec.epochs, 1..=1000),
+            ("neural.width", neural.width, 4..=1024),
+            ("neural.blocks", neural.blocks, 1..=8),
+            ("neural.heads", neural.heads, 1..=16),
+            ("neural.length", neural.length, 1..=1000),
+            ("neural.negatives", neural.negatives, 1..=10_000),
+            ("neural.batch", neural.batch, 1..=100_000),
+            ("neural.epochs", neural.epochs, 1..=1000),
+            ("factors.width", factors.width, 1..=1024),
+            ("factors.epochs", factors.epochs, 1..=1000),
             ("ease.items", ease.items, 1..=20_000),
             ("knowledge.keywords", knowledge.keywords, 0..=4000),
             ("judge.history", judge.history, 1..=200),
@@ -288,15 +307,17 @@ impl Settings {
         ];
         let layers = policy.hidden.iter().map(|&width| ("policy.hidden", width, 1..=4096));
         counts.into_iter().chain(layers).try_for_each(in_range)?;
-        if !sasrec.width.is_multiple_of(sasrec.heads) {
+        if !neural.width.is_multiple_of(neural.heads) {
             return Err(Error::Settings(
-                "the setting sasrec.width must be a multiple of sasrec.heads".to_owned(),
+                "the setting neural.width must be a multiple of neural.heads".to_owned(),
             ));
         }
         let rates = [
-            ("sasrec.dropout", sasrec.dropout, 0.0..=0.9),
-            ("sasrec.learning_rate", sasrec.learning_rate, 0.0..=0.1),
-            ("sasrec.weight_decay", sasrec.weight_decay, 0.0..=10.0),
+            ("neural.dropout", neural.dropout, 0.0..=0.9),
+            ("neural.learning_rate", neural.learning_rate, 0.0..=0.1),
+            ("neural.weight_decay", neural.weight_decay, 0.0..=10.0),
+            ("factors.learning_rate", factors.learning_rate, 0.0..=0.5),
+            ("factors.weight_decay", factors.weight_decay, 0.0..=1.0),
             ("ease.ridge", ease.ridge, 0.01..=1e6),
             ("ranker.ridge", ranker.ridge, 0.0..=1e6),
             ("srlf.threshold", srlf.threshold, 0.0..=1.0),

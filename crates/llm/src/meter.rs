@@ -71,6 +71,14 @@ pub struct Usage {
     pub tokens: u64,
 }
 
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { calls: self.calls + other.calls, tokens: self.tokens.saturating_add(other.tokens) }
+    }
+}
+
 /// Amounts are wide enough that no count from a server can overflow them.
 struct Cap {
     limit: i128,

@@ -5,13 +5,11 @@ mod sessions;
 use std::io::Write;
 
 use anyhow::Result;
-use reflectrec_core::{HintFile, Method, Model, Query, Seat};
-use reflectrec_llm::remote::Purpose;
+use reflectrec_core::{HintFile, Method, Model, Query};
 
 use crate::args::DemoArgs;
-use crate::config::Config;
-use crate::models::{Models, Name};
-use crate::train::Setup;
+use crate::models::Models;
+use crate::train::{Setup, judge};
 use crate::{lessons, recommend};
 
 const BUDGET: u64 = 30_000;
@@ -33,13 +31,7 @@ pub fn run(mut args: DemoArgs, models: &Models, out: &mut impl Write) -> Result<
     writeln!(out, "\nA session: {}\n\nFast mode, with no LLM call:", SESSION.join(", "))?;
     let fast = model.recommend(&query)?;
     write!(out, "{}", recommend::table(&fast))?;
-    if let Some(name) = Name::typed(&args.learning.llm)? {
-        let settings = Config::read(args.learning.config.as_deref())?.server;
-        let llm = models.opener(&args.learning.servers, settings, Purpose::Answering).llm(
-            &name,
-            Seat::Judge,
-            None,
-        )?;
+    if let Some(llm) = judge(&args.learning, models)? {
         let deep = model.deep(&llm)?.recommend(&query)?;
         if deep.items.iter().map(|item| &item.id).eq(fast.items.iter().map(|item| &item.id)) {
             writeln!(out, "\nDeep mode, in which the LLM may rerank the top, keeps this order.")?;

@@ -171,6 +171,10 @@ fn training_fails_with_the_cause_and_goes_on_after_the_outage() {
         mended.store(true, SeqCst);
         assert!(shop.run(&line).contains("0 of the judge's"));
     }
+    let unwilling = Mock::new(|request| {
+        http(200, "", &request.completion(Some("I would rather not."), "stop").to_string())
+    });
+    assert!(shop().error(&format!("{TRAIN} {}", unwilling.flags())).contains("none of its replies ranks"));
 }
 
 #[test]

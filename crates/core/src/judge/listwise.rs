@@ -20,6 +20,9 @@ pub struct Repairs {
     pub replies: u64,
     /// Replies that needed any repair.
     pub repaired: u64,
+    /// Of those, the ones with nothing to use.
+    #[serde(default)]
+    pub unusable: u64,
     /// Numbered lines that named no candidate.
     pub invented: u64,
     pub repeated: u64,
@@ -120,6 +123,7 @@ fn read_reply(reply: &str, candidates: &[ItemId], catalog: &Catalog, repairs: &m
     }
     repairs.filled += TOP.min(candidates.len()).saturating_sub(ranking.len()) as u64;
     repairs.repaired += u64::from(*repairs != before);
+    repairs.unusable += u64::from(ranking.is_empty());
     repairs.replies += 1;
     ranking
 }

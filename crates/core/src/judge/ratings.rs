@@ -79,6 +79,7 @@ fn read_reply(reply: &str, items: usize, repairs: &mut Repairs) -> Vec<f32> {
     let missing = ratings.iter().filter(|rating| rating.is_none()).count() as u64;
     (repairs.replies, repairs.repaired, repairs.filled) =
         (repairs.replies + 1, repairs.repaired + missing.min(1), repairs.filled + missing);
+    repairs.unusable += u64::from(ratings.iter().all(Option::is_none));
     ratings.into_iter().map(|rating| rating.unwrap_or(0.5)).collect()
 }
 

@@ -1,14 +1,16 @@
 //! Which of a model's parts are arrays, and under what names they are stored.
 
-use super::Model;
 use super::folder::{Outcome, ensure};
 use super::tensors::{Reader, Writer};
-use crate::Settings;
-use crate::nn::SequenceModel;
-use crate::signals::{Adapter, Learned, Log, Vectors};
+use super::{Model, Pipeline};
+use crate::Method;
+use crate::nn::{Architecture, SequenceModel};
+use crate::signals::{Adapter, Factors, Learned, Links, Log, Vectors};
 
 const WEIGHTS: &str = "sessions.weights";
-const NETWORK: [&str; 4] = ["sasrec.weights", "sasrec.text", "sasrec.items", "sasrec.prior"];
+const GRAPH: &str = "neural.graph";
+const FACTORS: &str = "factors";
+const NETWORK: [&str; 4] = ["neural.weights", "neural.text", "neural.items", "neural.prior"];
 
 impl Model {
     pub(super) fn arrays(&self) -> Outcome<Vec<u8>> {
@@ -34,11 +36,17 @@ impl Model {
         arrays.links("followers", &learned.followers);
         arrays.links("companions", &learned.companions);
         arrays.links("ease", &learned.ease);
-        if let Some(SequenceModel { weights, text, items, prior, .. }) = &learned.network {
+        if let Some(SequenceModel { weights, text, items, prior, graph, .. }) = &learned.network {
+            if !graph.is_empty() {
+                arrays.links(GRAPH, graph);
+            }
             NETWORK
                 .into_iter()
                 .zip([weights, text, items, prior])
                 .for_each(|(name, values)| arrays.flat(name, values));
+        }
+        if let Some(factors) = &learned.factors {
+            arrays.flat(FACTORS, &factors.values);
         }
         if let Some(policy) = &self.pipeline.hints.policy {
             arrays.flat("policy", &policy.parameters);
@@ -62,20 +70,35 @@ impl Reader<'_> {
         Ok(log)
     }
 
-    pub fn learned(&self, settings: &Settings, vectors: &Vectors) -> Outcome<Learned> {
+    pub fn learned(
+        &self,
+        Pipeline { method, settings, .. }: &Pipeline,
+        vectors: &Vectors,
+    ) -> Outcome<Learned> {
         let mut learned = Learned {
             followers: self.links("followers")?,
             companions: self.links("companions")?,
             ease: self.links("ease")?,
             adapter: Adapter { values: self.values("text.adapter")? },
             network: None,
+            factors: None,
         };
         ensure(learned.adapter.fits(vectors), "the adapted text")?;
-        if self.has(NETWORK[0]) {
+        if let Some(architecture) =
+            method.architecture().filter(|_| method.is_baseline() || self.has(NETWORK[0]))
+        {
             let [weights, text, items, prior] = NETWORK.map(|name| self.values(name));
+            let graph =
+                if architecture == Architecture::Gcegnn { self.links(GRAPH)? } else { Links::default() };
+            let parts = [weights?, text?, items?, prior?];
             learned.network =
-                SequenceModel::from_parts(&settings.sasrec, [weights?, text?, items?, prior?], vectors);
-            ensure(learned.network.is_some(), "SASRec")?;
+                SequenceModel::from_parts(architecture, &settings.neural, parts, graph, vectors);
+            ensure(learned.network.is_some(), architecture.name())?;
+        }
+        if let Method::Bpr | Method::Fpmc = method {
+            let (chained, items) = (*method == Method::Fpmc, vectors.neighbours.len());
+            learned.factors = Factors::from_parts(&settings.factors, chained, self.values(FACTORS)?, items);
+            ensure(learned.factors.is_some(), "the table of factors")?;
         }
         Ok(learned)
     }

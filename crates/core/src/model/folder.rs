@@ -175,7 +175,7 @@ impl Model {
             affinity.values = arrays.values("affinity")?;
             ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
         }
-        let learned = arrays.learned(&pipeline.settings, &vectors)?;
+        let learned = arrays.learned(&pipeline, &vectors)?;
         let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
         let behaviour = Behaviour::new(log, &content, learned);

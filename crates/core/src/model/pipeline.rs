@@ -133,7 +133,7 @@ impl Pipeline {
         let taken: FxHashSet<ItemId> = history.iter().copied().filter(|_| !self.repeats).collect();
         let allowed = |item| !taken.contains(&item) && (request.allowed)(item);
         let Some(ranker) = &self.ranker else {
-            let items = baseline(self.method, signals.behaviour, self.seed, history, candidates, &allowed, k);
+            let items = baseline(self.method, signals, self.seed, history, candidates, &allowed, k);
             return Ranking {
                 items: items
                     .into_iter()

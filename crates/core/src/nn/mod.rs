@@ -1,12 +1,13 @@
 //! Neural networks, trained with candle's automatic differentiation.
 
 mod adam;
+mod nets;
 pub(crate) mod ops;
-mod sasrec;
 mod sequences;
 mod trainer;
 
 pub(crate) use adam::Adam;
+pub(crate) use nets::Architecture;
 use rand::RngExt;
 pub(crate) use sequences::{Reading, SequenceModel};
 pub(crate) use trainer::Trainer;

@@ -6,19 +6,21 @@ use candle_core::{Result, Tensor};
 use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 
-use super::{SOUND, ops, random, sasrec};
+use super::nets::{Batch, Pass};
+use super::{Architecture, SOUND, ops, random};
 use crate::matrix::{multiply, row, rows};
 use crate::ranker::logit::log_loss;
 use crate::seeds::Rng;
-use crate::settings::SasrecSettings;
-use crate::signals::Vectors;
+use crate::settings::NeuralSettings;
+use crate::signals::{Links, Vectors};
 
 /// So many items, spread as the prior is, stand for the catalogue in a query.
 const YARDSTICK: usize = 128;
 
 #[derive(Clone)]
 pub(crate) struct SequenceModel {
-    pub(super) settings: SasrecSettings,
+    pub(super) architecture: Architecture,
+    pub(super) settings: NeuralSettings,
     /// The network's matrices, one after another.
     pub weights: Vec<f32>,
     /// From an item's reduced text vector to a part of its embedding. It is what a cold item inherits.
@@ -27,6 +29,8 @@ pub(crate) struct SequenceModel {
     pub items: Vec<f32>,
     /// The running sum of each item's prior weight.
     pub prior: Vec<f32>,
+    /// Only GCE-GNN has one.
+    pub graph: Links,
 }
 
 /// The network's opinion after one history.
@@ -51,26 +55,43 @@ impl Reading<'_> {
 
 impl SequenceModel {
     /// It has no items until a trainer takes it.
-    pub fn new(settings: &SasrecSettings, text_width: usize, rng: &mut Rng) -> Self {
-        let matrix = |(rows, width): (usize, usize)| random(rows * width, 0.5 / (width as f32).sqrt(), rng);
-        let weights = sasrec::shapes(settings).into_iter().flat_map(matrix).collect();
+    pub fn new(
+        architecture: Architecture,
+        settings: &NeuralSettings,
+        text_width: usize,
+        rng: &mut Rng,
+    ) -> Self {
+        let matrix = |(rows, width): (usize, usize)| {
+            random(rows * width, 0.5 / (width.max(settings.width) as f32).sqrt(), rng)
+        };
+        let weights = architecture.shapes(settings).into_iter().flat_map(matrix).collect();
         let text = random(text_width * settings.width, 0.04, rng);
-        Self { settings: settings.clone(), weights, text, items: Vec::new(), prior: Vec::new() }
+        let (items, prior, graph) = Default::default();
+        Self { architecture, settings: settings.clone(), weights, text, items, prior, graph }
     }
 
     /// `None` unless the parts fit the settings and each other.
-    pub fn from_parts(settings: &SasrecSettings, parts: [Vec<f32>; 4], vectors: &Vectors) -> Option<Self> {
+    pub fn from_parts(
+        architecture: Architecture,
+        settings: &NeuralSettings,
+        parts: [Vec<f32>; 4],
+        graph: Links,
+        vectors: &Vectors,
+    ) -> Option<Self> {
         let [weights, text, items, prior] = parts;
-        let needed: usize = sasrec::shapes(settings).iter().map(|shape| shape.0 * shape.1).sum();
+        let needed: usize = architecture.shapes(settings).iter().map(|shape| shape.0 * shape.1).sum();
         let sizes = [needed, vectors.reduced_width() * settings.width, prior.len() * settings.width];
         (sizes == [&weights, &text, &items].map(Vec::len) && prior.len() == vectors.neighbours.len())
-            .then(|| Self { settings: settings.clone(), weights, text, items, prior })
+            .then(|| Self { architecture, settings: settings.clone(), weights, text, items, prior, graph })
     }
 
     /// Gives each item that is new to it the embedding of its text, and the prior of an unseen item.
     pub fn grow(&mut self, vectors: &Vectors) {
         let new = self.prior.len()..vectors.neighbours.len();
         self.items.extend(self.text_parts(vectors, new.clone().map(|n| ItemId(n as u32))));
+        if !self.graph.is_empty() {
+            new.clone().for_each(|_| self.graph.push([]));
+        }
         new.for_each(|_| self.prior.push(self.prior.last().unwrap_or(&0.0) + prior_weight(0.0)));
     }
 
@@ -78,12 +99,18 @@ impl SequenceModel {
         let (width, seen) =
             (self.settings.width, &history[history.len().saturating_sub(self.settings.length)..]);
         let encode = || {
-            let items =
-                ops::constant(seen.iter().flat_map(|&item| self.embedding(item)).copied().collect(), width)?;
-            let places = Vec::from_iter(0..seen.len() as u32);
-            let states =
-                sasrec::encode(&self.settings, &self.matrices(ops::constant)?, &items, &places, None)?;
-            states.get(seen.len() - 1)?.to_vec1()
+            let batch = Batch::new([seen].into_iter(), &self.graph, false);
+            let items = ops::constant(
+                batch.items.iter().flat_map(|&item| self.embedding(item)).copied().collect(),
+                width,
+            )?;
+            let pass = Pass {
+                settings: &self.settings,
+                batch: &batch,
+                matrices: &self.matrices(ops::constant)?,
+                noise: None,
+            };
+            ops::values(&self.architecture.encode(pass, &items)?)
         };
         let state = if seen.is_empty() { vec![0.0; width] } else { encode().expect(SOUND) };
         let logits: Vec<f32> = (0..YARDSTICK)
@@ -116,7 +143,7 @@ impl SequenceModel {
     pub(super) fn matrices(&self, make: fn(Vec<f32>, usize) -> Result<Tensor>) -> Result<Vec<Tensor>> {
         let mut rest = self.weights.as_slice();
         let matrix = |(rows, width)| make(rest.split_off(..rows * width).expect(SOUND).to_vec(), width);
-        sasrec::shapes(&self.settings).into_iter().map(matrix).collect()
+        self.architecture.shapes(&self.settings).into_iter().map(matrix).collect()
     }
 }
 

@@ -11,8 +11,9 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::{Progress, Unit, add_scaled};
 use rustc_hash::FxHashMap;
 
+use super::nets::{Batch, Pass, global_graph};
 use super::sequences::prior_weight;
-use super::{Adam, SOUND, SequenceModel, ops, random, sasrec};
+use super::{Adam, Architecture, SOUND, SequenceModel, ops, random};
 use crate::matrix::{multiply, row, rows};
 use crate::ranker::logit::log_loss;
 use crate::seeds::Rng;
@@ -26,6 +27,7 @@ const MIN_STEPS: usize = 40;
 const MIN_GAIN: f32 = 0.008;
 const CHECKED_QUERIES: usize = 2000;
 const CHECKED_RIVALS: usize = 1000;
+const CLOSING_SHARES: [f32; 3] = [1.0, 0.25, 0.06];
 /// The closing epoch takes events in time order, give or take this share of the log.
 const TIME_BLUR: f32 = 0.3;
 
@@ -54,6 +56,9 @@ impl<'a> Trainer<'a> {
     ) -> Self {
         let fresh = model.items.is_empty();
         model.grow(vectors);
+        if model.architecture == Architecture::Gcegnn {
+            model.graph = global_graph(log, model.prior.len());
+        }
         let (counts, mut sum) = (log.counts(model.prior.len()), 0.0);
         for (prior, count) in model.prior.iter_mut().zip(counts) {
             sum += f64::from(prior_weight(count));
@@ -72,8 +77,8 @@ impl<'a> Trainer<'a> {
         let (held_out, mut best) = (&held_out[..held_out.len().min(CHECKED_QUERIES)], f32::MAX);
         let rate = self.model.settings.learning_rate;
         for epoch in 1..self.model.settings.epochs {
-            let windows = self.windows(log, 0..log.sessions.len(), false);
-            self.epoch(&format!("Training SASRec, epoch {epoch}"), &windows, |_| rate);
+            let windows = self.windows(log, 0..log.sessions.len(), None);
+            self.epoch(&format!("epoch {epoch}"), &windows, |_| rate);
             let loss = self.loss(held_out);
             if !held_out.is_empty() && loss > best - MIN_GAIN {
                 break;
@@ -83,28 +88,39 @@ impl<'a> Trainer<'a> {
         self.close(log, 0..log.sessions.len())
     }
 
-    /// One epoch on these sessions at a falling rate, the latest events last.
-    pub fn close(mut self, log: &Log, sessions: impl Iterator<Item = usize>) -> SequenceModel {
-        let (windows, rate) = (self.windows(log, sessions, true), self.model.settings.learning_rate);
-        self.epoch("Training SASRec, closing epoch", &windows, |done| rate * 0.6 * (1.0 - 0.9 * done));
+    /// One epoch on these sessions at a falling rate, the latest events last. In a log with times, ever
+    /// later parts of it follow, since what is taken next is most like what was taken last.
+    pub fn close(mut self, log: &Log, sessions: impl Iterator<Item = usize> + Clone) -> SequenceModel {
+        let rate = self.model.settings.learning_rate;
+        for share in
+            CLOSING_SHARES.into_iter().take(if log.times.is_empty() { 1 } else { CLOSING_SHARES.len() })
+        {
+            let windows = self.windows(log, sessions.clone(), Some(share));
+            self.epoch("closing", &windows, |done| rate * 0.6 * (1.0 - 0.9 * done));
+        }
         self.model
     }
 
+    /// With `latest`, only of that share of the log, and in time order.
     fn windows<'l>(
         &mut self,
         log: &'l Log,
         sessions: impl Iterator<Item = usize>,
-        in_time: bool,
+        latest: Option<f32>,
     ) -> Vec<Window<'l>> {
         let (length, clock, mut windows) = (self.model.settings.length, log.clock(), Vec::new());
         for session in sessions {
-            let (items, times) = (log.sessions.get(session), log.times(session));
+            let old = log
+                .times(session)
+                .partition_point(|&time| latest.is_some_and(|share| clock.age(time) > share));
+            let first = old.saturating_sub(1);
+            let (items, times) = (&log.sessions.get(session)[first..], &log.times(session)[first..]);
             // A long session is cut at other places in each epoch.
             let mut end = if items.len() > length + 1 { self.rng.random_range(1..=length) } else { length };
             let mut start = 0;
             while start + 1 < items.len() {
                 end = end.min(items.len() - 1);
-                let age = times.get(end).filter(|_| in_time).map_or(0.0, |&time| clock.age(time));
+                let age = times.get(end).filter(|_| latest.is_some()).map_or(0.0, |&time| clock.age(time));
                 windows.push((TIME_BLUR * self.rng.random::<f32>() - age, &items[start..=end]));
                 (start, end) = (end, end + length);
             }
@@ -125,7 +141,11 @@ impl<'a> Trainer<'a> {
             }
         }
         let steps = shards.len().div_ceil(SHARDS);
-        self.progress.begin(label, steps as u64, Unit::Count("steps"));
+        self.progress.begin(
+            &format!("Training {}, {label}", self.model.architecture.name()),
+            steps as u64,
+            Unit::Count("steps"),
+        );
         for (step, batch) in shards.chunks(SHARDS).enumerate() {
             self.step(batch, rate(step as f32 / steps as f32));
             self.progress.reach(step as u64 + 1);
@@ -139,8 +159,13 @@ impl<'a> Trainer<'a> {
         let shift: f32 = self.rng.random();
         let rivals: Vec<ItemId> =
             (0..=count).map(|n| self.model.at((n.max(1) as f32 - shift) / count as f32)).collect();
+        let batch = |windows: &&[Window]| {
+            Batch::new(windows.iter().map(|window| &window[..window.len() - 1]), &self.model.graph, true)
+        };
+        let batches: Vec<Batch> = shards.iter().map(batch).collect();
+        let inputs = batches.iter().flat_map(|batch| &batch.items);
         let (mut slots, mut touched) = (FxHashMap::default(), Vec::new());
-        for &item in rivals.iter().chain(shards.iter().copied().flatten().copied().flatten()) {
+        for &item in rivals.iter().chain(shards.iter().copied().flatten().copied().flatten()).chain(inputs) {
             slots.entry(item).or_insert_with(|| (touched.len(), touched.push(item)).0);
         }
         let mut table = self.model.text_parts(self.vectors, touched.iter().copied());
@@ -153,11 +178,11 @@ impl<'a> Trainer<'a> {
             .map(|(n, windows)| {
                 let slots_of =
                     |items: &mut dyn Iterator<Item = &ItemId>| Vec::from_iter(items.map(|item| slots[item]));
-                let inputs = slots_of(&mut windows.iter().flat_map(|window| &window[..window.len() - 1]));
+                let inputs = slots_of(&mut batches[n].items.iter());
                 let targets = slots_of(&mut windows.iter().flat_map(|window| &window[1..]));
                 let slots = [inputs, targets, slots_of(&mut rivals.iter())];
                 let mut noise = Rng::seed_from_u64(seed.wrapping_add(n as u64));
-                (gradients(model, windows, &table, &slots, &mut noise).expect(SOUND), slots)
+                (gradients(model, &batches[n], &table, &slots, &mut noise).expect(SOUND), slots)
             })
             .collect();
 
@@ -201,7 +226,7 @@ fn all(model: &SequenceModel) -> impl ExactSizeIterator<Item = ItemId> + use<> {
 /// One shard's gradients: of the weights, and of the rows of `table` that its inputs, targets and rivals use.
 fn gradients(
     model: &SequenceModel,
-    windows: &[Window],
+    batch: &Batch,
     table: &[f32],
     slots: &[Vec<usize>; 3],
     noise: &mut Rng,
@@ -212,8 +237,8 @@ fn gradients(
     };
     let embeddings = slots.iter().map(gather).collect::<Result<Vec<_>>>()?;
     let matrices = model.matrices(ops::variable)?;
-    let places: Vec<u32> = windows.iter().flat_map(|window| 0..window.len() as u32 - 1).collect();
-    let states = sasrec::encode(&model.settings, &matrices, &embeddings[0], &places, Some(noise))?;
+    let pass = Pass { settings: &model.settings, batch, matrices: &matrices, noise: Some(noise) };
+    let states = model.architecture.encode(pass, &embeddings[0])?;
     let found = ops::sampled_softmax(&states, &embeddings[1], &embeddings[2])?.backward()?;
     let of = |variables: &[_]| variables.iter().map(|x| ops::gradient(&found, x)).collect::<Result<Vec<_>>>();
     Ok((of(&matrices)?.concat(), of(&embeddings)?.concat()))

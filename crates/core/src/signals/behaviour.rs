@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::links::{Links, strongest};
 use super::trend::{Trend, trends};
-use super::{Adapter, Clock, Content, Log, recent};
+use super::{Adapter, Clock, Content, Factors, Log, recent};
 use crate::nn::SequenceModel;
 
 const LINKS_PER_ITEM: usize = 100;
@@ -48,6 +48,7 @@ pub(crate) struct Learned {
     pub ease: Links,
     pub adapter: Adapter,
     pub network: Option<SequenceModel>,
+    pub factors: Option<Factors>,
 }
 
 pub(crate) struct Behaviour {
@@ -116,6 +117,7 @@ impl Behaviour {
             (links.len()..items).for_each(|_| links.push([]));
         }
         learned.network.iter_mut().for_each(|network| network.grow(&content.vectors));
+        learned.factors.iter_mut().for_each(|factors| factors.grow(items));
         let (adapter, standings) = (std::mem::take(&mut learned.adapter), Vec::new());
         let mut behaviour = Self {
             log,

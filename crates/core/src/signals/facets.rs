@@ -130,6 +130,11 @@ impl Facets {
         self.of_item.get(item.index())
     }
 
+    /// How many facets an item has on average.
+    pub fn usual_count(&self) -> f32 {
+        self.of_item.parts().1.len() as f32 / self.of_item.len() as f32
+    }
+
     pub fn in_field(&self, item: ItemId, field: usize) -> impl Iterator<Item = FacetId> {
         self.of(item).iter().map(|pair| pair.0).filter(move |&id| self.get(id).field == field)
     }

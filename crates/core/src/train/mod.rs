@@ -84,13 +84,18 @@ impl<'a> Training<'a> {
         self.teacher.or(self.llm)
     }
 
-    /// Adds what the models used and left undone, unless one of them never said a word.
+    /// Adds what the models used and left undone, unless a server never gave anything to use.
     fn account(&self, report: &mut Report) -> Result<()> {
         for llm in self.teacher.into_iter().chain(self.llm) {
             llm.check_replies()?;
-            report.usage.calls += llm.usage().calls;
-            report.usage.tokens += llm.usage().tokens;
+            report.usage = report.usage + llm.usage();
             report.undone.extend(llm.undone());
+        }
+        if let (Some(server), Some(repairs)) = (self.llm.and_then(Llm::server), report.repairs)
+            && repairs.replies > 0
+            && repairs.unusable == repairs.replies
+        {
+            return Err(server.error("none of its replies ranks or rates a candidate").into());
         }
         Ok(())
     }
@@ -150,12 +155,17 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
         return Err(Error::NoSequences);
     }
     let log = log_of(&sessions);
-    let vectors = match training.encoder.filter(|_| !method.is_baseline()) {
+    let vectors = match training.encoder.filter(|_| method.uses_an_encoder()) {
         Some(encoder) => Vectors::fit(&catalog, encoder, None, seed, progress)?,
         None => Vectors::none(&catalog),
     };
     let learn =
         |reader| Knowledge::learn(reader, training.llm, (&catalog, &vectors), &log, settings, seed, progress);
+    if method.is_baseline() && method.uses_an_encoder() && vectors.width == 0 {
+        return Err(Error::Settings(format!(
+            "--method {method} needs an encoder, and items with titles or attributes"
+        )));
+    }
     let knowledge = training.reflector().filter(|_| method == Method::Auto).map(learn).transpose()?;
     let study = knowledge.as_ref().map(Knowledge::study);
 

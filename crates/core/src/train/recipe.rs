@@ -5,7 +5,7 @@ use reflectrec_data::ItemId;
 use super::Training;
 use super::folds::{FITTED, Folds};
 use crate::nn::{SequenceModel, Trainer};
-use crate::signals::{Adapter, Behaviour, Content, Log, ease};
+use crate::signals::{Adapter, Behaviour, Content, Factors, Log, ease};
 use crate::{Method, seeds};
 
 impl Training<'_> {
@@ -15,6 +15,11 @@ impl Training<'_> {
         if !self.method.is_baseline() || self.method == Method::Ease {
             behaviour.learned.ease = ease(&behaviour, &self.settings.ease);
         }
+        if let Method::Bpr | Method::Fpmc = self.method {
+            let (items, chained) = (content.catalog.len(), self.method == Method::Fpmc);
+            behaviour.learned.factors =
+                Some(Factors::fit(&behaviour.log, items, &self.settings.factors, chained, self.seed));
+        }
         behaviour.adapt(Adapter::fit(&behaviour.log, &content.vectors), content);
         behaviour
     }
@@ -22,9 +27,10 @@ impl Training<'_> {
     /// Gives each view its network. As a signal, one is worth its time only on a large log.
     pub(super) fn train_networks(&self, folds: &mut Folds, content: &Content) {
         let signal = self.method == Method::Auto && self.settings.ranker.sasrec && folds.is_large();
-        if !signal && self.method != Method::Sasrec {
+        let Some(architecture) = self.method.architecture().filter(|_| signal || self.method.is_baseline())
+        else {
             return;
-        }
+        };
         let examples = folds.examples(FITTED);
         let networks = folds.views.iter().map(|view| {
             let unseen = examples.iter().filter(|example| std::ptr::eq(example.signals.behaviour, view));
@@ -34,7 +40,12 @@ impl Training<'_> {
                 held_out.extend(examples.iter().map(|example| (example.history, example.target)));
             }
             let mut rng = seeds::stream(self.seed, "sasrec");
-            let model = SequenceModel::new(&self.settings.sasrec, content.vectors.reduced_width(), &mut rng);
+            let model = SequenceModel::new(
+                architecture,
+                &self.settings.neural,
+                content.vectors.reduced_width(),
+                &mut rng,
+            );
             Trainer::new(model, &view.log, &content.vectors, rng, self.progress)
                 .converge(&view.log, &held_out)
         });
@@ -48,7 +59,7 @@ impl Training<'_> {
         network: SequenceModel,
         log: &Log,
         content: &Content,
-        sessions: impl Iterator<Item = usize>,
+        sessions: impl Iterator<Item = usize> + Clone,
     ) -> SequenceModel {
         let rng = seeds::stream(self.seed, "sasrec catches up");
         Trainer::new(network, log, &content.vectors, rng, self.progress).close(log, sessions)

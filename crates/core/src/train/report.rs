@@ -84,8 +84,14 @@ impl Report {
 }
 
 impl Estimate {
+    const ERRORS: f32 = 1.96;
+
+    pub fn standard_error(self) -> f32 {
+        self.margin / Self::ERRORS
+    }
+
     /// `None` with fewer than two owners, who give no interval.
-    pub(super) fn of(values: Vec<(u32, f32)>) -> Option<Self> {
+    pub(crate) fn of(values: Vec<(u32, f32)>) -> Option<Self> {
         let count = values.len() as f32;
         let mean = values.iter().map(|pair| pair.1).sum::<f32>() / count;
         let mut deviations: BTreeMap<u32, f32> = BTreeMap::new();
@@ -93,7 +99,7 @@ impl Estimate {
         let owners = deviations.len() as f32;
         let squares = deviations.values().map(|deviation| deviation * deviation).sum::<f32>();
         (owners > 1.0)
-            .then(|| Self { mean, margin: 1.96 * (squares * owners / (owners - 1.0)).sqrt() / count })
+            .then(|| Self { mean, margin: Self::ERRORS * (squares * owners / (owners - 1.0)).sqrt() / count })
     }
 }
 

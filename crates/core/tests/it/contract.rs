@@ -189,7 +189,11 @@ fn the_smallest_logs_train_or_say_why_not() {
                     );
                 }
                 Err(error) => assert!(
-                    !method.is_baseline() && error.to_string().contains("to learn from"),
+                    error.to_string().contains(if method.is_baseline() {
+                        "-attr needs an encoder"
+                    } else {
+                        "to learn from"
+                    }),
                     "{method}: {error}"
                 ),
             }

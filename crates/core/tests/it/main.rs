@@ -1,4 +1,5 @@
 mod contract;
+mod evaluation;
 mod folder;
 mod hint_file;
 mod knowledge;

@@ -3,7 +3,7 @@ use reflectrec_core::{Method, Query};
 use reflectrec_data::Dataset;
 use serde_json::json;
 
-use crate::support::{copycat, fit, ids, plain_shop, query, shop};
+use crate::support::{COLOURS, copycat, fit, ids, plain_shop, query, shop};
 
 /// 200 sessions of the items that `step` gives for a session and a position.
 fn log(step: impl Fn(usize, usize) -> usize) -> Dataset {
@@ -64,13 +64,38 @@ fn the_baselines_count_sessions() {
 }
 
 #[test]
-fn sasrec_and_ease_learn_what_goes_with_what() {
+fn every_learned_baseline_finds_a_planted_pattern() {
     let best = |method, step: fn(usize, usize) -> usize| {
         let answer = fit(log(step), method, None).recommend(&Query::after(["i3", "i10"])).unwrap();
         answer.items[0].id.clone()
     };
-    assert_eq!(best(Method::Sasrec, |session, n| (session + 7 * n) % 50), "i17");
-    assert_eq!(best(Method::Ease, |session, n| session % 7 + 7 * n.min(2)), "i17");
+    for method in [
+        Method::Fpmc,
+        Method::Gru4rec,
+        Method::Narm,
+        Method::Srgnn,
+        Method::Gcegnn,
+        Method::AttenMixer,
+        Method::Sasrec,
+    ] {
+        assert_eq!(best(method, |session, n| (session + 7 * n) % 50), "i17", "{method}");
+    }
+    for method in [Method::Ease, Method::Bpr] {
+        assert_eq!(best(method, |session, n| session % 7 + 7 * n.min(2)), "i17", "{method}");
+    }
+}
+
+#[test]
+fn text_leads_bm25_and_the_attribute_variants_to_items_with_no_events() {
+    for method in [Method::Bm25, Method::NarmAttr, Method::GcegnnAttr, Method::AttenMixerAttr] {
+        let candidates = COLOURS.map(|colour| format!("{colour}-hat-0"));
+        let asked = query(json!({"items": ["pink-map-0", "pink-mug-0"], "candidates": candidates}));
+        assert_eq!(
+            ids(&fit(plain_shop(), method, None).recommend(&asked).unwrap())[0],
+            "pink-hat-0",
+            "{method}"
+        );
+    }
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Server {
         Meter::remote(max_tokens, self.wallet.clone(), self.price().unwrap_or_default())
     }
 
-    pub(crate) fn error(&self, cause: impl Into<String>) -> Error {
+    pub fn error(&self, cause: impl Into<String>) -> Error {
         Error::Server { name: self.id(), cause: cause.into() }
     }
 

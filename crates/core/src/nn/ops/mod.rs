@@ -3,15 +3,20 @@
 //! Candle composes these from many passes over memory, has no attention over packed sequences, and
 //! its own fused versions cut the gradient.
 
+mod gates;
+mod sparse;
+
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use candle_core::backprop::GradStore;
 use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor, Var};
+pub(crate) use gates::{additive, gru, leaky_relu, tanh};
 use rand::Rng as _;
 use reflectrec_llm::{add_scaled, dot};
 use rten_simd::SimdOp;
 use rten_vecmath::Softmax;
+pub(crate) use sparse::{Edge, compete, gather, pool, spread};
 
 use crate::matrix::{multiply, row, rows};
 use crate::seeds::Rng;

@@ -21,7 +21,9 @@ pub(crate) fn find_header(rows: &[StringRecord], options: &ReadOptions) -> Optio
         let has_id = names().any(|name| {
             [&ITEM, &OWN_ID, &HISTORY].iter().any(|role| role.rank(name).is_some()) || given(name)
         });
-        (count > 1 || has_id).then_some(count)
+        // A row of data can hold a word such as `Book`, but no header opens with a number.
+        let numbered = names().next().is_some_and(|name| name.parse::<f64>().is_ok());
+        (!numbered && (count > 1 || has_id)).then_some(count)
     };
     let counts = rows.iter().take(MAX_PREAMBLE).enumerate().filter_map(|(n, row)| Some((n, known(row)?)));
     counts.rev().max_by_key(|pair| pair.1)

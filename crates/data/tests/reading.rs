@@ -159,6 +159,8 @@ fn history_lists_give_each_event_once() {
 
 #[test]
 fn with_no_header_columns_are_told_by_their_content() {
+    let catalog = Dataset::parse("user,item\nu,1\n", "1,Heat,Movie\n2,Emma,Book\n").unwrap().catalog;
+    assert_eq!((catalog.len(), catalog.name(ItemId(0))), (2, "Heat"));
     assert_eq!(read("u1,i2,4.5,1700000001\nu1,i1,3,1700000000\n"), ["i1 i2"]);
     assert_eq!(
         read("B000000002,A1234567890123,5.0,1700000000\nB000000003,A1234567890123,1.0,1700000001\n"),

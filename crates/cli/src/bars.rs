@@ -1,9 +1,10 @@
 //! Progress on standard error: a bar on a terminal, and plain lines in a log.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use reflectrec_llm::lock;
 use reflectrec_llm::{Progress, Unit};
 
 const LOG_EVERY: Duration = Duration::from_secs(30);
@@ -21,14 +22,10 @@ struct Step {
 impl Bars {
     /// Ends the current step, and leaves a line with its time.
     pub fn finish(&self) {
-        if let Some(Step { bar, .. }) = self.lock().take() {
+        if let Some(Step { bar, .. }) = lock(&self.current).take() {
             bar.finish_and_clear();
             eprintln!("{} ({:.1} s)", bar.message(), bar.elapsed().as_secs_f32());
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Step>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -45,11 +42,11 @@ impl Progress for Bars {
         let style = ProgressStyle::with_template(&template).expect("the templates are fixed");
         let bar = ProgressBar::new(total).with_style(style).with_message(label.to_owned());
         bar.enable_steady_tick(Duration::from_millis(250));
-        *self.lock() = Some(Step { bar, logged: Instant::now() });
+        *lock(&self.current) = Some(Step { bar, logged: Instant::now() });
     }
 
     fn reach(&self, done: u64) {
-        let Some(Step { bar, logged }) = &mut *self.lock() else { return };
+        let Some(Step { bar, logged }) = &mut *lock(&self.current) else { return };
         bar.set_position(done);
         if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
             *logged = Instant::now();

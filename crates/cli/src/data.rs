@@ -1,7 +1,7 @@
 //! The papers' data sets, fetched from their publishers. None may be shipped with the program.
 
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -77,20 +77,32 @@ pub fn run(args: &DataArgs, progress: &dyn Progress, out: &mut impl Write) -> Re
         }
         return Ok(());
     };
-    let source = SOURCES.iter().find(|source| source.name == name).expect("the parser knows the names");
+    let paths = fetch(name, folder, mirror.as_deref(), progress, out)?;
+    let paths = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
+    Ok(writeln!(out, "Train with: reflectrec train {} --out model", paths.join(" --items "))?)
+}
+
+/// Prints the licence, and downloads the files that the folder lacks. The events' comes first.
+pub fn fetch(
+    name: &str,
+    folder: &Path,
+    mirror: Option<&str>,
+    progress: &dyn Progress,
+    out: &mut impl Write,
+) -> Result<Vec<PathBuf>> {
+    let source = SOURCES.iter().find(|source| source.name == name).context("there is no such data set")?;
     writeln!(out, "{}\nLicence: {}", source.about, source.terms)?;
     out.flush()?;
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let mut paths = Vec::new();
-    for file in source.files {
-        let url = format!("{}/{file}", mirror.as_deref().unwrap_or(source.publisher).trim_end_matches('/'));
+    let get = |file: &&str| {
+        let url = format!("{}/{file}", mirror.unwrap_or(source.publisher).trim_end_matches('/'));
         let path = folder.join(file.rsplit('/').next().unwrap_or(file));
         if !path.exists() {
             download(&url, &path, progress).with_context(|| format!("cannot download {url}"))?;
         }
-        paths.push(path.display().to_string());
-    }
-    Ok(writeln!(out, "Train with: reflectrec train {} --out model", paths.join(" --items "))?)
+        Ok(path)
+    };
+    source.files.iter().map(get).collect()
 }
 
 /// The file gets its name only once it is whole.

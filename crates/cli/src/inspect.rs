@@ -14,9 +14,8 @@ const SHOWN_ITEMS: usize = 6;
 pub fn run(args: &InspectArgs, out: &mut impl Write) -> Result<()> {
     let dataset = args.reading.read(DatasetBuilder::default(), &args.events, &ReadOptions::default())?;
     let Dataset { catalog, sessions, .. } = &dataset;
-    let mut seen = vec![false; catalog.len()];
-    sessions.iter().flat_map(|session| &session.items).for_each(|item| seen[item.index()] = true);
-    let seen: Vec<_> = catalog.ids().filter(|item| seen[item.index()]).collect();
+    let counts = dataset.counts();
+    let seen: Vec<_> = catalog.ids().filter(|item| counts[item.index()] > 0).collect();
     let titled = seen.iter().filter(|&&item| !catalog.item(item).title.is_empty()).count();
     let users = sessions.iter().filter_map(|session| session.user.as_deref());
     // With no session ids, each user has one session.

@@ -10,11 +10,12 @@ mod demo;
 mod dry_run;
 mod evaluate;
 mod inspect;
+mod lab;
 mod lessons;
 mod models;
 mod reading;
 mod recommend;
-mod results;
+mod reproduce;
 mod summary;
 mod train;
 mod update;
@@ -36,7 +37,8 @@ fn main() -> ExitCode {
         Command::Update(args) => update::run(&args, &models, &mut out),
         Command::Inspect(args) => inspect::run(&args, &mut out),
         Command::Data(args) => data::run(&args, models.bars.as_ref(), &mut out),
-        Command::Evaluate(args) => evaluate::run(args, &models, &mut out),
+        Command::Evaluate(args) => evaluate::run(&args, &models, &mut out),
+        Command::Reproduce(args) => reproduce::run(args, &models, &mut out),
         Command::Cache(args) => cache::run(&args, &models, &mut out),
         Command::Lessons(args) => lessons::run(&args, &mut out),
     };

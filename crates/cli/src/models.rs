@@ -1,11 +1,12 @@
 //! Opens the LLMs and the encoder that the flags name, behind one cache and one wallet.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use reflectrec_core::Seat;
+use reflectrec_core::{Model, Seat};
 use reflectrec_llm::embedded::{Bert, Engine};
 use reflectrec_llm::remote::{Embeddings, Endpoint, Purpose, Server, ServerSettings, Traffic};
 use reflectrec_llm::{Cache, Encoder, Llm, Wallet};
@@ -23,6 +24,8 @@ pub struct Models {
     cache: OnceCell<Arc<Cache>>,
     wallet: OnceCell<Arc<Wallet>>,
     servers: RefCell<Vec<(Seat, Arc<Server>)>>,
+    /// By name, so that a command that trains many times loads each once.
+    engines: RefCell<BTreeMap<String, Arc<Engine>>>,
 }
 
 /// A model's name, as it can be opened again from any folder.
@@ -60,7 +63,6 @@ pub struct Opener<'a> {
     args: &'a ServerArgs,
     settings: ServerSettings,
     purpose: Purpose,
-    wallet: Arc<Wallet>,
 }
 
 impl Models {
@@ -71,6 +73,7 @@ impl Models {
             cache: OnceCell::new(),
             wallet: OnceCell::new(),
             servers: RefCell::default(),
+            engines: RefCell::default(),
         }
     }
 
@@ -80,13 +83,7 @@ impl Models {
         settings: ServerSettings,
         purpose: Purpose,
     ) -> Opener<'a> {
-        Opener {
-            models: self,
-            args,
-            settings,
-            purpose,
-            wallet: self.wallet.get_or_init(|| Wallet::new(args.max_usd)).clone(),
-        }
+        Opener { models: self, args, settings, purpose }
     }
 
     pub fn cache(&self) -> Result<Arc<Cache>> {
@@ -98,12 +95,25 @@ impl Models {
         Ok(self.cache.get_or_init(|| Arc::new(cache)).clone())
     }
 
+    fn engine(&self, name: &str) -> Result<Arc<Engine>> {
+        let mut engines = self.engines.borrow_mut();
+        if !engines.contains_key(name) {
+            engines.insert(name.to_owned(), Arc::new(Engine::open(name, self.bars.clone())?));
+        }
+        Ok(engines[name].clone())
+    }
+
+    /// Whether every LLM server so far has a price.
+    pub fn knows_prices(&self) -> bool {
+        self.servers.borrow().iter().all(|(seat, server)| *seat == Seat::Encoder || server.price().is_some())
+    }
+
     pub fn server(&self, seat: Seat) -> Option<Arc<Server>> {
         self.servers.borrow().iter().find(|server| server.0 == seat).map(|server| server.1.clone())
     }
 
     /// What this run sent to servers, whether or not it succeeded.
-    pub fn print_traffic(&self, failed: bool) {
+    pub fn print_traffic(&self, cut_short: bool) {
         for (_, server) in self.servers.borrow().iter() {
             let Traffic { answered, failed, tokens, cached_tokens } = server.traffic();
             let cost = server
@@ -119,7 +129,7 @@ impl Models {
                 );
             }
         }
-        if failed && self.servers.borrow().iter().any(|server| server.1.traffic().answered > 0) {
+        if cut_short && self.servers.borrow().iter().any(|server| server.1.traffic().answered > 0) {
             eprintln!("The answers so far are cached, so the same command goes on from here");
         }
     }
@@ -129,12 +139,20 @@ impl Opener<'_> {
     pub fn llm(&self, name: &Name, seat: Seat, max_tokens: Option<u64>) -> Result<Llm> {
         Ok(match self.server(name, seat)? {
             Some(server) => Llm::remote(server, self.models.cache()?, max_tokens),
-            None => Llm::new(
-                Arc::new(Engine::open(&name.text, self.models.bars.clone())?),
-                self.models.cache()?,
-                max_tokens,
-            ),
+            None => Llm::new(self.models.engine(&name.text)?, self.models.cache()?, max_tokens),
         })
+    }
+
+    /// The LLM of deep mode: the flag's, or else the model's own. The model also gets its encoder, if it needs that.
+    pub fn judge_for(&self, model: &mut Model, flag: Option<&str>) -> Result<Llm> {
+        if let Some(name) =
+            Name::either(None, model.encoder.as_deref())?.filter(|_| model.needs_its_encoder())
+        {
+            model.set_encoder(self.encoder(&name)?);
+        }
+        let name = Name::either(flag, model.llm.as_deref())?
+            .context("deep mode needs an LLM; name one with --llm")?;
+        self.llm(&name, Seat::Judge, None)
     }
 
     pub fn encoder(&self, name: &Name) -> Result<Encoder> {
@@ -149,6 +167,9 @@ impl Opener<'_> {
 
     fn server(&self, name: &Name, seat: Seat) -> Result<Option<Arc<Server>>> {
         let Some(model) = name.text.strip_prefix(REMOTE) else { return Ok(None) };
+        if let Some(server) = self.models.server(seat).filter(|server| server.model() == model) {
+            return Ok(Some(server));
+        }
         let (own_url, flag, key) = match seat {
             Seat::Judge => (&None, "--llm-url", "REFLECTREC_LLM_KEY"),
             Seat::Teacher => (&self.args.teacher_url, "--teacher-url", "REFLECTREC_TEACHER_KEY"),
@@ -165,7 +186,7 @@ impl Opener<'_> {
             Endpoint::new(model, url, key)?,
             self.settings.clone(),
             self.purpose,
-            self.wallet.clone(),
+            self.models.wallet.get_or_init(|| Wallet::new(self.args.max_usd)).clone(),
         )?;
         ensure!(
             self.args.max_usd.is_none() || server.price().is_some(),

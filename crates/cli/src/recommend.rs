@@ -3,16 +3,17 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
-use reflectrec_core::{Answer, Deep, Mode, Model, Query, Seat};
+use reflectrec_core::{Answer, Deep, Mode, Model, Query};
 use reflectrec_llm::remote::Purpose;
-use reflectrec_llm::{Llm, Progress, Unit};
+use reflectrec_llm::{Progress, Unit};
 use serde_json::{Map, Value};
 
 use crate::args::{RecommendArgs, ServerArgs};
 use crate::bars::Bars;
 use crate::config::Config;
-use crate::models::{Models, Name};
+use crate::models::Models;
 use crate::summary::repairs_line;
 
 /// Fast queries are answered this many at a time, across the cores.
@@ -20,7 +21,7 @@ const BATCH: usize = 1024;
 const FILE_RETRIES: u32 = 6;
 
 pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result<()> {
-    let model = Model::load(&args.model)?;
+    let mut model = Model::load(&args.model)?;
     let mode = args.mode.unwrap_or(if model.method().is_only_an_llm() { Mode::Deep } else { Mode::Fast });
     model.check_mode(mode)?;
     let mut queries = match &args.input {
@@ -53,18 +54,17 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
         return Ok(());
     }
 
-    let name = Name::either(args.llm.as_deref(), model.llm.as_deref())?
-        .context("deep mode needs an LLM; name one with --llm")?;
     let servers = ServerArgs { llm_url: args.llm_url.clone(), ..ServerArgs::default() };
     let mut settings = Config::read(args.config.as_deref())?.server;
     // Nobody waits on a single line of a file, so it is worth more tries.
     settings.retries = settings.retries.or(args.input.is_some().then_some(FILE_RETRIES));
-    let llm = models.opener(&servers, settings, Purpose::Answering).llm(&name, Seat::Judge, None)?;
+    let llm =
+        models.opener(&servers, settings, Purpose::Answering).judge_for(&mut model, args.llm.as_deref())?;
     let deep = model.deep(&llm)?;
     let (lines, queries): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
     let (mut lines, mut causes, bars) =
         (lines.into_iter(), Vec::new(), args.input.is_some().then_some(models.bars.as_ref()));
-    judge_all(&deep, &llm, &queries, bars, |answer| {
+    judge_all(&deep, &queries, bars, |answer| {
         causes.extend(answer.as_ref().ok().and_then(|answer| answer.fallback.clone()));
         out.write_all(render(lines.next().flatten(), answer)?.as_bytes())?;
         Ok(out.flush()?)
@@ -78,20 +78,17 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
     Ok(())
 }
 
-/// Hands each answer to `take`, in order. A server gets many queries at once.
+/// Hands each answer to `take`, in order.
 pub fn judge_all(
     deep: &Deep,
-    llm: &Llm,
     queries: &[Query],
     bars: Option<&Bars>,
     mut take: impl FnMut(reflectrec_core::Result<Answer>) -> Result<()>,
 ) -> Result<()> {
     bars.inspect(|bars| bars.begin("Judging", queries.len() as u64, Unit::Count("queries")));
-    for (done, batch) in (1..).zip(queries.chunks(llm.width())) {
-        llm.each(batch.iter().collect(), |query| deep.recommend(query))
-            .into_iter()
-            .try_for_each(&mut take)?;
-        bars.inspect(|bars| bars.reach((done * llm.width()).min(queries.len()) as u64));
+    for (done, answer) in (1..).zip(deep.recommend_all(queries)) {
+        take(answer)?;
+        bars.inspect(|bars| bars.reach(done));
     }
     bars.inspect(|bars| bars.finish());
     Ok(())
@@ -114,10 +111,12 @@ pub fn read_lines<T>(
     parse: impl Fn(Map<String, Value>) -> Result<T>,
 ) -> Result<Vec<(Option<usize>, T)>> {
     let read = || -> Result<_> {
-        let source: Box<dyn BufRead> = if path == "-" {
-            Box::new(std::io::stdin().lock())
-        } else {
-            Box::new(BufReader::new(File::open(path)?))
+        let source: Box<dyn BufRead> = match path.extension() {
+            _ if path == "-" => Box::new(std::io::stdin().lock()),
+            Some(ending) if ending == "gz" => {
+                Box::new(BufReader::new(MultiGzDecoder::new(File::open(path)?)))
+            }
+            _ => Box::new(BufReader::new(File::open(path)?)),
         };
         let mut queries = Vec::new();
         for (number, line) in (1..).zip(source.lines()) {

@@ -2,9 +2,9 @@
 
 use std::io::{Result, Write};
 
-use reflectrec_core::{Estimate, Intake, Repairs, Report, Study};
+use reflectrec_core::{Estimate, Intake, Method, Repairs, Report, Study};
 
-pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
+pub fn print(method: Method, report: &Report, out: &mut impl Write) -> Result<()> {
     if let Some(Intake { events, known_events, items }) = &report.intake {
         writeln!(
             out,
@@ -40,7 +40,7 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
     if let Some(tally) = &report.rewrites {
         writeln!(
             out,
-            "SRLF assessed {} of {} users and reflected on {} of {} mismatches. It rewrote {} profiles and {} descriptions; {} drafts were undone and {} refused.",
+            "Reflection assessed {} of {} users and reflected on {} of {} mismatches. It rewrote {} profiles and {} descriptions; {} drafts were undone and {} refused.",
             tally.assessed,
             tally.users,
             tally.reflected,
@@ -70,6 +70,9 @@ pub fn print(report: &Report, out: &mut impl Write) -> Result<()> {
     }
     if report.stages.is_empty() && report.intake.is_some() {
         return Ok(());
+    }
+    if method.is_prompted() {
+        return writeln!(out, "Training does not measure {method}; `reflectrec evaluate` does.");
     }
     if report.stages.is_empty() {
         return writeln!(out, "No held-out session was measured: the log or the budget is too small.");

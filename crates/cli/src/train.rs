@@ -13,6 +13,8 @@ use crate::crew::Crew;
 use crate::models::{Models, Name};
 use crate::{dry_run, lessons, reading, summary};
 
+const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+
 pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     Model::check_destination(&args.out)?;
     let hints = HintFile::read(&args.out)?;
@@ -27,11 +29,11 @@ pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()>
 
 pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
     model.save(folder)?;
-    if !model.method().is_baseline() && model.method() != Method::Srlf {
+    if let Method::Auto | Method::Re2llm = model.method() {
         lessons::print_hints(model, out)?;
         writeln!(out)?;
     }
-    summary::print(model.report(), out)?;
+    summary::print(model.method(), model.report(), out)?;
     out.flush()?;
     eprintln!("Saved the model in {}", folder.display());
     Ok(())
@@ -54,11 +56,22 @@ pub struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(dataset: &Dataset, method: Method, args: &LearningArgs, models: &'a Models) -> Result<Self> {
-        let Config { settings, server } = Config::read(args.config.as_deref())?;
+        Self::configured(dataset, method, args, Config::read(args.config.as_deref())?, models)
+    }
+
+    /// With `config` in place of the flags' file.
+    pub fn configured(
+        dataset: &Dataset,
+        method: Method,
+        args: &LearningArgs,
+        config: Config,
+        models: &'a Models,
+    ) -> Result<Self> {
+        let Config { settings, server } = config;
         let catalog = &dataset.catalog;
         let titled = catalog.ids().any(|item| !catalog.item(item).title.is_empty());
         // `auto` would spend its budget on reading bare ids.
-        let llm_helps = if method == Method::Auto { titled } else { !method.is_baseline() };
+        let llm_helps = if method == Method::Auto { titled } else { !method.uses_no_llm() };
         let encoder_helps = method.uses_an_encoder() && (titled || !catalog.attributes().is_empty());
         let llm = Name::typed(&args.llm)?;
         if method == Method::Auto && llm.is_some() && !titled {
@@ -69,7 +82,7 @@ impl<'a> Setup<'a> {
         let names = [
             llm.filter(|_| llm_helps),
             Name::either(args.budget.teacher.as_deref(), None)?.filter(|_| llm_helps),
-            Name::typed(&args.encoder)?.filter(|_| encoder_helps),
+            Name::typed(args.encoder.as_deref().unwrap_or(ENCODER))?.filter(|_| encoder_helps),
         ];
         let crew = Crew::open(
             &models.opener(&args.servers, server, Purpose::Training),
@@ -79,6 +92,12 @@ impl<'a> Setup<'a> {
         )?;
         let base = Training { settings, seed: args.seed, ..Training::new(method, models.bars.as_ref()) };
         Ok(Self { base, names, crew, models })
+    }
+
+    /// For a caller that measures the model itself.
+    pub fn unmeasured(mut self) -> Self {
+        self.base.measures = false;
+        self
     }
 
     pub fn learn(&self, dataset: Dataset, hints: HintFile) -> Result<Model> {

@@ -16,7 +16,11 @@ struct Purse<'a> {
     tokens: u64,
 }
 
-impl Purse<'_> {
+impl<'a> Purse<'a> {
+    fn new(llm: &'a Llm, tokens: u64) -> Self {
+        Self { llm, start: llm.usage().tokens, tokens }
+    }
+
     fn spent(&self) -> u64 {
         self.llm.usage().tokens - self.start
     }
@@ -51,18 +55,13 @@ impl<'a> Share<'a> {
 
     pub fn of(llm: &'a Llm, label: &'static str, tokens: u64, progress: &'a dyn Progress) -> Self {
         progress.begin(label, tokens, Unit::Count("tokens"));
-        let purses = vec![Purse { llm, start: llm.usage().tokens, tokens }];
+        let purses = vec![Purse::new(llm, tokens)];
         Self { label, purses, done: 0.into(), closed: false.into(), progress }
     }
 
     /// The stage also ends once it has spent this `part` of what a teacher has left.
     pub fn and(mut self, teacher: Option<&'a Llm>, part: f64) -> Self {
-        let purse = |llm: &'a Llm| Purse {
-            llm,
-            start: llm.usage().tokens,
-            tokens: (llm.tokens_left() as f64 * part) as u64,
-        };
-        self.purses.extend(teacher.map(purse));
+        self.purses.extend(teacher.map(|llm| Purse::new(llm, (llm.tokens_left() as f64 * part) as u64)));
         self
     }
 

@@ -2,6 +2,7 @@
 //!
 //! [`train`] turns a dataset into a [`Model`], which answers a [`Query`] and is saved as a folder.
 
+mod agentcf;
 mod budget;
 mod cases;
 mod error;
@@ -32,4 +33,4 @@ pub use query::{Answer, Filter, Mode, Query, Recommendation};
 pub use re2llm::{Hint, HintFile, Reflections, Rule, Verdict};
 pub use settings::Settings;
 pub use srlf::{Rewrites, Text, Version};
-pub use train::{Estimate, Intake, Report, Seat, Stage, Step, Training, forecast, train, update};
+pub use train::{Curve, Estimate, Intake, Report, Seat, Stage, Step, Training, forecast, train, update};

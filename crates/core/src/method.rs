@@ -49,16 +49,27 @@ methods! {
     AttenMixer "atten-mixer",
     AttenMixerAttr "atten-mixer-attr",
     Sasrec "sasrec",
+    Llmrank "llmrank",
+    LlmrankRecency "llmrank-recency",
+    LlmrankInContext "llmrank-in-context",
+    LlmrankBootstrap "llmrank-bootstrap",
+    Nir "nir",
+    Agentcf "agentcf",
 }
 
 impl Method {
-    /// A baseline needs no LLM.
-    pub fn is_baseline(self) -> bool {
-        !matches!(self, Self::Auto | Self::Re2llm | Self::Srlf)
+    pub fn uses_no_llm(self) -> bool {
+        self != Self::Auto && !self.is_only_an_llm()
+    }
+
+    /// The baselines that have an LLM write the ranking.
+    pub fn is_prompted(self) -> bool {
+        use Method::*;
+        matches!(self, Llmrank | LlmrankRecency | LlmrankInContext | LlmrankBootstrap | Nir | Agentcf)
     }
 
     pub fn uses_an_encoder(self) -> bool {
-        !self.is_baseline() || matches!(self, Self::NarmAttr | Self::GcegnnAttr | Self::AttenMixerAttr)
+        !self.uses_no_llm() || matches!(self, Self::NarmAttr | Self::GcegnnAttr | Self::AttenMixerAttr)
     }
 
     /// The network that it is, or that `auto` has as a signal.
@@ -76,7 +87,7 @@ impl Method {
 
     /// Such a method has no fast mode.
     pub fn is_only_an_llm(self) -> bool {
-        matches!(self, Self::Re2llm | Self::Srlf)
+        matches!(self, Self::Re2llm | Self::Srlf) || self.is_prompted()
     }
 
     /// The default of `--max-llm-tokens`. It keeps training to minutes on 2 cores, and on a server pays
@@ -84,9 +95,9 @@ impl Method {
     pub fn default_budget(self, remote: bool) -> u64 {
         match (self, remote) {
             (Self::Re2llm, false) => 300_000,
-            (Self::Srlf, false) => 160_000,
+            (Self::Srlf | Self::Agentcf, false) => 160_000,
             (_, false) => 200_000,
-            (Self::Re2llm | Self::Srlf, true) => 5_000_000,
+            (Self::Re2llm | Self::Srlf | Self::Agentcf, true) => 5_000_000,
             (_, true) => 2_000_000,
         }
     }

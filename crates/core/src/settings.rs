@@ -18,6 +18,7 @@ pub struct Settings {
     pub re2llm: Re2llmSettings,
     pub policy: PolicySettings,
     pub srlf: SrlfSettings,
+    pub agentcf: AgentcfSettings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,6 +178,7 @@ pub struct ReflectionSettings {
 pub enum HintChoice {
     Policy,
     Random,
+    All,
     None,
 }
 
@@ -192,12 +194,30 @@ pub struct Re2llmSettings {
     pub choice: HintChoice,
     /// False is a control: the code picks and words each rule alone.
     pub llm_picks: bool,
+    /// False is the ablation that keeps every draft which does not leak its target.
+    pub filter: bool,
 }
 
 impl Default for Re2llmSettings {
     fn default() -> Self {
-        Self { hints: 20, sessions: 500, calls: 1700, choice: HintChoice::Policy, llm_picks: true }
+        Self {
+            hints: 20,
+            sessions: 500,
+            calls: 1700,
+            choice: HintChoice::Policy,
+            llm_picks: true,
+            filter: true,
+        }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PolicyState {
+    /// A weighted sum of the items' vectors, which needs no encoder for a query.
+    Items,
+    /// The paper's: the encoder reads the session's text.
+    Text,
 }
 
 /// The `m` of the comparative reward, `m(with the hint) - m(without)`.
@@ -213,7 +233,12 @@ pub enum RewardMetric {
 pub struct PolicySettings {
     /// The widths of the hidden layers. With none, the policy is the paper's Eq. 4.
     pub hidden: Vec<usize>,
+    pub state: PolicyState,
     pub reward: RewardMetric,
+    /// False is the ablation that does not take off `m(without)`.
+    pub comparative: bool,
+    /// The most sessions that it learns from. Unset, all that reflection had.
+    pub sessions: Option<usize>,
     pub rounds: usize,
     pub batch: usize,
     pub learning_rate: f32,
@@ -228,7 +253,10 @@ impl Default for PolicySettings {
     fn default() -> Self {
         Self {
             hidden: Vec::new(),
+            state: PolicyState::Items,
             reward: RewardMetric::LogLikelihood,
+            comparative: true,
+            sessions: None,
             rounds: 500,
             batch: 16,
             learning_rate: 0.01,
@@ -276,9 +304,25 @@ impl Default for SrlfSettings {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentcfSettings {
+    /// How many of each user's last events are stepped through.
+    pub steps: usize,
+    pub profile_words: usize,
+    pub description_words: usize,
+}
+
+impl Default for AgentcfSettings {
+    fn default() -> Self {
+        Self { steps: 5, profile_words: 180, description_words: 50 }
+    }
+}
+
 impl Settings {
     pub fn check(&self) -> Result<()> {
-        let Self { ranker, neural, factors, ease, knowledge, judge, re2llm, policy, srlf, .. } = self;
+        let Self { ranker, neural, factors, ease, knowledge, judge, re2llm, policy, srlf, agentcf, .. } =
+            self;
         let counts = [
             ("ranker.max_examples", ranker.max_examples, 1..=1_000_000),
             ("neural.width", neural.width, 4..=1024),
@@ -302,6 +346,10 @@ impl Settings {
             ("srlf.steps", srlf.steps, 1..=1000),
             ("srlf.negatives", srlf.negatives, 1..=100),
             ("srlf.max_words", srlf.max_words, 10..=500),
+            ("agentcf.steps", agentcf.steps, 1..=1000),
+            ("agentcf.profile_words", agentcf.profile_words, 10..=500),
+            ("agentcf.description_words", agentcf.description_words, 10..=500),
+            ("policy.sessions", policy.sessions.unwrap_or(1), 1..=1_000_000),
             ("policy.rounds", policy.rounds, 1..=1_000_000),
             ("policy.batch", policy.batch, 1..=100_000),
         ];

@@ -99,6 +99,20 @@ impl Catalog {
         Self { items, attributes, positions }
     }
 
+    pub(crate) fn subset(&self, kept: &[ItemId]) -> Self {
+        fn pick<T: Clone>(all: &[T], kept: &[ItemId]) -> Vec<T> {
+            kept.iter().map(|item| all[item.index()].clone()).collect()
+        }
+        let attributes = self.attributes.iter().map(|Attribute { name, values }| Attribute {
+            name: name.clone(),
+            values: match values {
+                Values::Numbers(numbers) => Values::Numbers(pick(numbers, kept)),
+                Values::Labels(labels) => Values::Labels(pick(labels, kept)),
+            },
+        });
+        Self::new(pick(&self.items, kept), attributes.collect())
+    }
+
     pub fn len(&self) -> usize {
         self.items.len()
     }

@@ -26,6 +26,15 @@ pub struct Session {
 }
 
 impl Session {
+    /// Keeps the events whose items pass.
+    pub fn retain(&mut self, keep: impl Fn(ItemId) -> bool) {
+        let marks = || self.items.iter().map(|&item| keep(item));
+        let (mut for_times, mut for_weights) = (marks(), marks());
+        self.times.retain(|_| for_times.next() == Some(true));
+        self.weights.retain(|_| for_weights.next() == Some(true));
+        self.items.retain(|&item| keep(item));
+    }
+
     /// Both ids, as some logs number each user's sessions from 1.
     pub(crate) fn key(&self) -> (Option<&str>, Option<&str>) {
         (self.user.as_deref(), self.id.as_deref())
@@ -56,6 +65,23 @@ impl Dataset {
     /// A dataset from CSV or JSON text.
     pub fn parse(events: &str, items: &str) -> Result<Self> {
         DatasetBuilder::default().parse(events, items)
+    }
+
+    /// How many events each item of the catalogue has.
+    pub fn counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.catalog.len()];
+        self.sessions.iter().flat_map(|session| &session.items).for_each(|item| counts[item.index()] += 1);
+        counts
+    }
+
+    /// Drops the items that have no event.
+    pub fn trim_catalog(&mut self) {
+        let counts = self.counts();
+        let kept: Vec<ItemId> = self.catalog.ids().filter(|item| counts[item.index()] > 0).collect();
+        for item in self.sessions.iter_mut().flat_map(|session| &mut session.items) {
+            *item = ItemId(kept.partition_point(|other| other < item) as u32);
+        }
+        self.catalog = self.catalog.subset(&kept);
     }
 
     pub fn events(&self) -> usize {

@@ -12,6 +12,8 @@ use crate::{Cache, Generation, LanguageModel, Likelihood, Prompt, Result, Scorin
 /// never changes a result.
 pub(crate) const WAVE: usize = 64;
 
+const LOCAL_BATCH: usize = 10;
+
 enum Backend {
     Local(Box<Local>),
     Remote(Box<Remote>),
@@ -25,7 +27,7 @@ pub struct Llm {
 impl Llm {
     /// `max_tokens` is a hard cap: a call that could pass it fails with [`crate::Error::Budget`].
     pub fn new(model: Arc<dyn LanguageModel>, cache: Arc<Cache>, max_tokens: Option<u64>) -> Self {
-        let local = Local { model, cache, meter: Meter::local(max_tokens) };
+        let local = Local::new(model, cache, max_tokens);
         Self { backend: Backend::Local(local.into()), undone: Mutex::default() }
     }
 
@@ -76,10 +78,20 @@ impl Llm {
     /// Tasks that share no state give the same results in any order of completion.
     pub fn each<I: Send, T: Send>(&self, inputs: Vec<I>, task: impl Fn(I) -> T + Sync) -> Vec<T> {
         if self.is_remote() {
-            self.meter().in_lanes(inputs, task)
+            self.each_writing(inputs, task)
         } else {
             inputs.into_iter().map(task).collect()
         }
+    }
+
+    /// How many replies are worth writing at once.
+    pub fn writing_width(&self) -> usize {
+        if self.is_remote() { WAVE } else { LOCAL_BATCH }
+    }
+
+    /// As [`Self::each`], for tasks that have the model write. An embedded one writes for all in one batch.
+    pub fn each_writing<I: Send, T: Send>(&self, inputs: Vec<I>, task: impl Fn(I) -> T + Sync) -> Vec<T> {
+        self.meter().in_lanes(inputs, task)
     }
 
     /// Rates each continuation of a shared prefix.

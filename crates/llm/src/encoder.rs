@@ -29,6 +29,7 @@ pub trait TextEncoder: Send + Sync {
 }
 
 /// A text encoder behind the cache.
+#[derive(Clone)]
 pub struct Encoder {
     model: Arc<dyn TextEncoder>,
     cache: Arc<Cache>,

@@ -23,4 +23,5 @@ pub use model::{
     Scoring,
 };
 pub use progress::{Progress, Silent, Unit};
+pub use threads::lock;
 pub use vector::{add_scaled, dot, normalize};

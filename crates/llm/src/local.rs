@@ -1,20 +1,38 @@
 //! A model in this process. A batch is one call, and each of its answers is cached by itself.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use crate::cache::{Key, key};
-use crate::meter::Meter;
+use crate::lock;
+use crate::meter::{Meter, tasks};
 use crate::{
     Cache, Completion, Continuation, Generation, LanguageModel, Likelihood, Prompt, Result, Scoring, Tokens,
 };
 
+/// How long a task waits for the others to ask too. A reply takes a hundred times as long.
+const GATHERING: Duration = Duration::from_millis(15);
+
 pub(crate) struct Local {
-    pub model: Arc<dyn LanguageModel>,
-    pub cache: Arc<Cache>,
+    model: Arc<dyn LanguageModel>,
+    cache: Arc<Cache>,
     pub meter: Meter,
+    /// What tasks that run at once want written, and the turn to write it.
+    waiting: Mutex<Vec<Generation>>,
+    turn: Mutex<()>,
 }
 
 impl Local {
+    pub fn new(model: Arc<dyn LanguageModel>, cache: Arc<Cache>, max_tokens: Option<u64>) -> Self {
+        Self {
+            model,
+            cache,
+            meter: Meter::local(max_tokens),
+            waiting: Mutex::default(),
+            turn: Mutex::default(),
+        }
+    }
+
     pub fn score(&self, request: &Scoring) -> Result<Vec<Likelihood>> {
         self.meter.reserve(1, Tokens::read(self.model.scoring_cost(request)?))?;
         let shared = key(&("score", self.model.id(), &request.prefix, request.max_tokens));
@@ -62,13 +80,32 @@ impl Local {
         let written = requests.iter().map(|request| request.max_tokens as u64).sum();
         let most = Tokens { read: self.model.prompt_cost(requests)?, written };
         self.meter.reserve(requests.len() as u64, most)?;
-        let keys: Vec<Key> =
-            requests.iter().map(|request| key(&("generate", self.model.id(), request))).collect();
-        let replies: Vec<Completion> = self.cache.answers(&keys, |missing| {
-            self.model.generate(&missing.iter().map(|&n| requests[n].clone()).collect::<Vec<_>>())
-        })?;
+        if tasks() > 1 {
+            self.write_with_the_others(requests);
+        }
+        let replies = self.replies(requests)?;
         let written = replies.iter().map(|reply| u64::from(reply.tokens)).sum();
         self.meter.settle(most, Tokens { written, ..most });
         Ok(replies.into_iter().map(|reply| reply.text).collect())
+    }
+
+    /// Leaves the replies in the cache. A step of writing costs little more for eight than for one.
+    fn write_with_the_others(&self, requests: &[Generation]) {
+        lock(&self.waiting).extend_from_slice(requests);
+        std::thread::sleep(GATHERING);
+        let _turn = lock(&self.turn);
+        if lock(&self.waiting).iter().any(|request| requests.contains(request)) {
+            let batch = std::mem::take(&mut *lock(&self.waiting));
+            // After a failure each task asks again alone, and gets its own error.
+            self.replies(&batch).ok();
+        }
+    }
+
+    fn replies(&self, requests: &[Generation]) -> Result<Vec<Completion>> {
+        let keys: Vec<Key> =
+            requests.iter().map(|request| key(&("generate", self.model.id(), request))).collect();
+        self.cache.answers(&keys, |missing| {
+            self.model.generate(&missing.iter().map(|&n| requests[n].clone()).collect::<Vec<_>>())
+        })
     }
 }

@@ -69,13 +69,20 @@ pub struct Usage {
     pub calls: u64,
     /// Read and written. Cached calls count too.
     pub tokens: u64,
+    /// Billionths of a dollar, at the prices in the settings.
+    #[serde(default)]
+    pub nanodollars: u64,
 }
 
 impl Add for Usage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { calls: self.calls + other.calls, tokens: self.tokens.saturating_add(other.tokens) }
+        Self {
+            calls: self.calls + other.calls,
+            tokens: self.tokens.saturating_add(other.tokens),
+            nanodollars: self.nanodollars.saturating_add(other.nanodollars),
+        }
     }
 }
 
@@ -144,7 +151,8 @@ impl Meter {
 
     pub fn usage(&self) -> Usage {
         let tokens = u64::try_from(lock(&self.tokens).used).unwrap_or(u64::MAX);
-        Usage { calls: lock(&self.own).0, tokens }
+        let (calls, billed) = *lock(&self.own);
+        Usage { calls, tokens, nanodollars: u64::try_from(billed).unwrap_or(u64::MAX) }
     }
 
     /// As far as the dollars reach too.

@@ -99,7 +99,7 @@ pub struct Likelihood {
 }
 
 /// A request for the model's likeliest reply.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
     pub prompt: Prompt,
     pub max_tokens: usize,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::Test;
-use crate::{Answer, Estimate};
+use crate::Estimate;
 
 const LENGTHS: [(&str, std::ops::Range<usize>); 3] =
     [("history 0-2", 0..3), ("history 3-9", 3..10), ("history 10+", 10..usize::MAX)];
@@ -23,7 +23,9 @@ pub struct Figures {
     pub slices: Vec<(&'static str, Option<f32>)>,
     /// The same for each query.
     #[serde(skip)]
-    ndcg: Vec<f32>,
+    pub each: Vec<f32>,
+    #[serde(skip)]
+    main: Estimate,
 }
 
 /// One method's NDCG less another's, on the same queries.
@@ -43,6 +45,13 @@ pub struct Scorer<'a> {
     standing: FxHashMap<&'a str, (usize, f32)>,
 }
 
+impl Figures {
+    /// At the largest k.
+    pub fn ndcg(&self) -> Estimate {
+        self.main
+    }
+}
+
 impl<'a> Scorer<'a> {
     /// `training` is the dataset less the test events.
     pub fn new(tests: &'a [Test], training: &'a Dataset, ks: &[usize]) -> Self {
@@ -50,12 +59,7 @@ impl<'a> Scorer<'a> {
         let owners = (0..)
             .zip(tests)
             .map(|(n, test)| test.query.user.as_ref().map_or(n, |user| *users.entry(user).or_insert(n)));
-        let (catalog, mut counts) = (&training.catalog, vec![0; training.catalog.len()]);
-        training
-            .sessions
-            .iter()
-            .flat_map(|session| &session.items)
-            .for_each(|item| counts[item.index()] += 1);
+        let (catalog, counts) = (&training.catalog, training.counts());
         let mut sorted = counts.clone();
         sorted.sort_unstable();
         let standing = catalog.ids().zip(counts).map(|(item, count)| {
@@ -72,12 +76,12 @@ impl<'a> Scorer<'a> {
         self.ks.iter().copied().max().unwrap_or_default()
     }
 
-    /// Each run, as of one seed, has an answer to each test. A target's place is where it was served: a
+    /// Each run, as of one seed, has a list of ids for each test. A target's place is where it was served: a
     /// model never learns which candidate it is, so no tie can favour it.
-    pub fn figures(&self, runs: &[Vec<Answer>]) -> Figures {
+    pub fn figures(&self, runs: &[&[Vec<String>]]) -> Figures {
         let per_query = |k: usize, worth: fn(f32) -> f32| {
-            let of_run = |n: usize, run: &Vec<Answer>| {
-                run[n].items.iter().take(k).position(|item| item.id == self.tests[n].target)
+            let of_run = |n: usize, run: &[Vec<String>]| {
+                run[n].iter().take(k).position(|id| *id == self.tests[n].target)
             };
             let mean = |n| {
                 runs.iter()
@@ -106,8 +110,7 @@ impl<'a> Scorer<'a> {
             slice(&|test| self.standing.get(test.target.as_str()).is_none_or(|standing| standing.0 == 0)),
         );
 
-        let shown =
-            |run: usize| runs[run].iter().flat_map(|answer| &answer.items).map(|item| item.id.as_str());
+        let shown = |run: usize| runs[run].iter().flatten().map(String::as_str);
         let coverage = (0..runs.len())
             .map(|run| shown(run).collect::<FxHashSet<_>>().len() as f32 / self.standing.len() as f32);
         Figures {
@@ -116,13 +119,14 @@ impl<'a> Scorer<'a> {
             popularity: mean((0..runs.len()).flat_map(shown).filter_map(|id| Some(self.standing.get(id)?.1)))
                 .unwrap_or_default(),
             slices: lengths.into_iter().chain([cold]).collect(),
-            ndcg,
+            main: self.estimate(ndcg.clone()),
+            each: ndcg,
         }
     }
 
     /// `None` with fewer than two users, or no difference at all.
     pub fn compare(&self, one: &Figures, other: &Figures) -> Option<Comparison> {
-        let gain = self.estimate(one.ndcg.iter().zip(&other.ndcg).map(|(a, b)| a - b).collect());
+        let gain = self.estimate(one.each.iter().zip(&other.each).map(|(a, b)| a - b).collect());
         let draws = self.owners.iter().collect::<FxHashSet<_>>().len() as f64;
         let t = f64::from(gain.mean.abs() / gain.standard_error());
         let chance = StudentsT::new(0.0, 1.0, draws - 1.0).ok().filter(|_| !t.is_nan())?;

@@ -2,9 +2,11 @@
 
 mod figures;
 mod protocol;
+mod tuning;
 
 pub use figures::{Comparison, Figures, Scorer};
 pub use protocol::{Protocol, Split};
+pub use tuning::{Tuned, tune};
 
 use crate::Query;
 

@@ -36,8 +36,30 @@ pub struct Protocol {
 }
 
 impl Protocol {
+    /// As [`Self::apply`], for queries to tune on. No test event is among them, or left in the dataset.
+    pub fn validation(mut self, dataset: &mut Dataset) -> Result<(Vec<Test>, String)> {
+        if let Some(Split::Ratio) = self.split {
+            let count = dataset.sessions.len();
+            dataset
+                .sessions
+                .truncate((0..count).take_while(|&n| (n as f64 / count as f64) < 1.0 - TEST_SHARE).count());
+            return self.cut(dataset, [RATIO_TRAINING_SHARE / (1.0 - TEST_SHARE); 2]);
+        }
+        Self { few_shot: None, ..self.clone() }.apply(dataset)?;
+        if let Some(Split::Given(tests)) = &self.split {
+            let listed = tests.first().and_then(|test| test.query.candidates.as_ref()).map(Vec::len);
+            (self.split, self.candidates) = (None, self.candidates.or(listed));
+        }
+        self.apply(dataset)
+    }
+
     /// Takes the test events out of the dataset. Returns the tests, and what was done in words.
     pub fn apply(self, dataset: &mut Dataset) -> Result<(Vec<Test>, String)> {
+        self.cut(dataset, [RATIO_TRAINING_SHARE, 1.0 - TEST_SHARE])
+    }
+
+    /// Under a split by ratio, training ends at the first share of the sessions, and tests start at the second.
+    fn cut(self, dataset: &mut Dataset, shares: [f64; 2]) -> Result<(Vec<Test>, String)> {
         let (timed, limit) = (
             dataset.sessions.iter().any(|session| !session.times.is_empty()),
             self.limit.unwrap_or(usize::MAX),
@@ -79,8 +101,8 @@ impl Protocol {
                 }
                 Split::Ratio => {
                     let cut = |n: usize| match n as f64 / sessions.len() as f64 {
-                        ..RATIO_TRAINING_SHARE => (last(n) + 1, 0..0),
-                        share if share < 1.0 - TEST_SHARE => (0, 0..0),
+                        share if share < shares[0] => (last(n) + 1, 0..0),
+                        share if share < shares[1] => (0, 0..0),
                         _ => (0, last(n).max(1)..last(n) + 1),
                     };
                     ("Sessions split 7:1:2", (0..sessions.len()).map(cut).collect())

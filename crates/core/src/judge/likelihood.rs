@@ -4,10 +4,11 @@
 //! to parse and no invented title.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rand::RngExt;
 use reflectrec_data::ItemId;
+use reflectrec_llm::lock;
 use reflectrec_llm::{Continuation, Llm, Prompt, Scoring};
 use rustc_hash::FxHashMap;
 
@@ -86,7 +87,7 @@ impl<'a> Likelihood<'a> {
         // Tasks that run at once keep their own, or their pace would decide which of them pays.
         let own = Mutex::default();
         let known = if self.llm.is_remote() { &own } else { &self.priors };
-        let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(known);
         let new: Vec<_> = keys.iter().filter(|key| !known.contains_key(key)).cloned().collect();
         let stranger = Brief { history: &self.stranger, facts, ..Brief::default() };
         let rated = self.rate(stranger, new.iter().map(|key| key.1.clone()).collect(), max_tokens)?;

@@ -1,16 +1,17 @@
 //! The papers' judge: a chat model writes its top ten, and the reply is matched to the candidates.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rand::seq::SliceRandom;
 use reflectrec_data::{Catalog, ItemId};
+use reflectrec_llm::lock;
 use reflectrec_llm::{Generation, Llm};
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Judge, Marks, Prompts, SubsetMarks, ratings, schemas};
+use super::{Brief, Judge, Marks, Prompts, SubsetMarks, ratings, schemas, zero_shot};
 use crate::cases::TOP;
-use crate::{Result, seeds};
+use crate::{Method, Result, seeds};
 
 const TOKENS_PER_LINE: usize = 24;
 
@@ -33,6 +34,8 @@ pub struct Repairs {
 pub(super) struct Listwise<'a> {
     pub llm: &'a Llm,
     pub prompts: Prompts<'a>,
+    /// It decides how the question is put.
+    pub method: Method,
     pub seed: u64,
     pub repairs: Mutex<Repairs>,
 }
@@ -44,20 +47,29 @@ impl Judge for Listwise<'_> {
         shown.sort_unstable();
         shown.dedup();
         let mut rng = seeds::for_items(self.seed, &[brief.history, &shown].concat());
-        shown.shuffle(&mut rng);
-        let question =
-            Generation::question(self.prompts.ranking_question(brief, &shown), TOP * TOKENS_PER_LINE);
-        let schema = self.llm.is_remote().then(|| schemas::ranking(TOP.min(shown.len())));
-        let reply =
-            schemas::ranking_lines(&self.llm.generate(&[Generation { schema, ..question }])?.concat());
+        let orders = Vec::from_iter((0..zero_shot::shuffles(self.method)).map(|_| {
+            shown.shuffle(&mut rng);
+            shown.clone()
+        }));
+        let lead = zero_shot::lead(self.method, self.llm, self.prompts, brief.history)?;
+        let request = |shown: &Vec<ItemId>| Generation {
+            schema: self.llm.is_remote().then(|| schemas::ranking(TOP.min(shown.len()))),
+            ..Generation::question(self.prompts.ranking_question(brief, &lead, shown), TOP * TOKENS_PER_LINE)
+        };
+        let replies = self.llm.generate(&Vec::from_iter(orders.iter().map(request)))?;
 
-        let mut repairs = self.repairs.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut ranking = read_reply(&reply, &shown, self.prompts.catalog, &mut repairs);
-        shown.retain(|item| !ranking.contains(item));
-        shown.shuffle(&mut rng);
-        ranking.extend(shown);
-        let place = |item| ranking.iter().position(|ranked| ranked == item).unwrap_or(ranking.len());
-        Ok(candidates.iter().map(|item| Marks::only(-(place(item) as f32).ln_1p())).collect())
+        let (mut places, count) = (vec![0.0; candidates.len()], orders.len() as f32);
+        for (mut shown, reply) in orders.into_iter().zip(replies) {
+            let reply = schemas::ranking_lines(&reply);
+            let mut ranking = read_reply(&reply, &shown, self.prompts.catalog, &mut lock(&self.repairs));
+            shown.retain(|item| !ranking.contains(item));
+            shown.shuffle(&mut rng);
+            ranking.extend(shown);
+            for (place, item) in places.iter_mut().zip(candidates) {
+                *place += ranking.iter().take_while(|ranked| *ranked != item).count() as f32 / count;
+            }
+        }
+        Ok(places.into_iter().map(|place| Marks::only(-place.ln_1p())).collect())
     }
 
     fn assess_subsets(
@@ -70,7 +82,7 @@ impl Judge for Listwise<'_> {
     }
 
     fn repairs(&self) -> Option<Repairs> {
-        Some(*self.repairs.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(*lock(&self.repairs))
     }
 }
 

@@ -5,6 +5,7 @@ mod listwise;
 mod prompts;
 mod ratings;
 mod schemas;
+mod zero_shot;
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -12,15 +13,15 @@ use std::sync::Mutex;
 pub(crate) use likelihood::KEYWORD_CUE;
 pub use listwise::Repairs;
 pub(crate) use listwise::list_entry;
-pub(crate) use prompts::{Prompts, title};
+pub(crate) use prompts::{PREAMBLE, Prompts, title};
 use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::{Llm, dot};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::ranker::logit::{self, Choice};
 use crate::settings::{JudgeSettings, JudgeStyle};
 use crate::srlf::Memory;
+use crate::{Method, Result};
 
 /// What a judge is told besides the candidates.
 #[derive(Clone, Copy, Default)]
@@ -140,6 +141,7 @@ pub(crate) fn judge<'a>(
     llm: &'a Llm,
     catalog: &'a Catalog,
     settings: &JudgeSettings,
+    method: Method,
     seed: u64,
 ) -> Box<dyn Judge + 'a> {
     let prompts = Prompts { catalog, history: settings.history };
@@ -148,7 +150,7 @@ pub(crate) fn judge<'a>(
             Box::new(likelihood::Likelihood::new(llm, prompts, seed))
         }
         JudgeStyle::Listwise => {
-            Box::new(listwise::Listwise { llm, prompts, seed, repairs: Mutex::default() })
+            Box::new(listwise::Listwise { llm, prompts, method, seed, repairs: Mutex::default() })
         }
     }
 }

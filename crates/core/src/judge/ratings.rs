@@ -1,9 +1,10 @@
 //! A chat model's set-wise assessment: it writes a rating for each item of a subset, and one for the subset.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use reflectrec_data::ItemId;
+use reflectrec_llm::lock;
 use reflectrec_llm::{Generation, Llm};
 
 use super::{Brief, Marks, Prompts, Repairs, SubsetMarks, schemas};
@@ -33,7 +34,7 @@ pub(super) fn rate(
     let mut replies =
         llm.generate(&subsets.iter().flat_map(orders).map(request).collect::<Vec<_>>())?.into_iter();
 
-    let repairs = &mut *repairs.lock().unwrap_or_else(PoisonError::into_inner);
+    let repairs = &mut *lock(repairs);
     let marks = subsets.iter().map(|subset| {
         let orders = orders(subset);
         let ratings: Vec<Vec<f32>> = replies

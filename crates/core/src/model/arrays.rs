@@ -85,7 +85,7 @@ impl Reader<'_> {
         };
         ensure(learned.adapter.fits(vectors), "the adapted text")?;
         if let Some(architecture) =
-            method.architecture().filter(|_| method.is_baseline() || self.has(NETWORK[0]))
+            method.architecture().filter(|_| method.uses_no_llm() || self.has(NETWORK[0]))
         {
             let [weights, text, items, prior] = NETWORK.map(|name| self.values(name));
             let graph =

@@ -1,25 +1,32 @@
 //! Deep mode: the judge reranks what fast mode found, or under a paper's method decides alone.
 
+use std::borrow::Cow;
+
 use rand::seq::SliceRandom;
 use reflectrec_data::ItemId;
 
 use super::pipeline::{Asker, NOTABLE, Pipeline, Ranked, Ranking, Request, append};
+use crate::agentcf::FIRST_PROFILE;
 use crate::judge::{Brief, Judge};
-use crate::re2llm::Hint;
-use crate::signals::Signals;
+use crate::re2llm::{Hint, state_vector};
+use crate::signals::{Content, Signals};
 use crate::srlf::{mean_preferences, own_profile};
 use crate::{Method, Result, seeds};
 
 /// What the judge is told about one query.
 pub(crate) struct Briefing<'a, 'h> {
-    pub hint: Option<&'a Hint>,
+    pub hint: Option<Cow<'a, Hint>>,
     brief: Brief<'h>,
     profile: String,
 }
 
 impl Briefing<'_, '_> {
     pub fn brief(&self) -> Brief<'_> {
-        Brief { profile: &self.profile, ..self.brief }
+        Brief {
+            hint: self.hint.as_ref().map(|hint| hint.text.as_str()),
+            profile: &self.profile,
+            ..self.brief
+        }
     }
 }
 
@@ -33,19 +40,30 @@ impl Pipeline {
         signals: Signals,
         history: &'h [ItemId],
         asker: Asker,
-    ) -> Briefing<'a, 'h> {
-        let (hint, catalog) = (self.hint(signals, history), &signals.content.catalog);
-        let mut brief = Hint::brief(hint, catalog, history);
-        if self.method == Method::Re2llm {
-            return Briefing { hint, brief, profile: String::new() };
-        }
-        if self.method == Method::Auto {
+    ) -> Result<Briefing<'a, 'h>> {
+        let (content, settings) = (signals.content, &self.settings);
+        let state = state_vector(content, settings.policy.state, history)?;
+        let hint = self.hints.choose(signals, history, &state, settings.re2llm.choice, self.seed);
+        let Brief { column, keywords, .. } = Hint::brief(hint.as_deref(), &content.catalog, history);
+        let mut brief = Brief { history, column, keywords, ..Brief::default() };
+        match self.method {
             // `auto` weighs its judge on few cases, so all of them show the same column.
-            (brief.column, brief.keywords) = ((!catalog.attributes().is_empty()).then_some(0), false);
+            Method::Auto => {
+                (brief.column, brief.keywords) =
+                    ((!content.catalog.attributes().is_empty()).then_some(0), false)
+            }
+            Method::Agentcf => brief.facts = true,
+            Method::Srlf => {}
+            _ => return Ok(Briefing { hint, brief, profile: String::new() }),
         }
         brief.memory = (asker != Asker::Blind).then_some(&self.memory);
         let stored = self.memory.profile(asker.user()).map(|profile| profile.current().to_owned());
-        Briefing { hint, brief, profile: stored.unwrap_or_else(|| own_profile(signals.content, history)) }
+        Ok(Briefing { hint, brief, profile: stored.unwrap_or_else(|| self.first_profile(content, history)) })
+    }
+
+    /// Of somebody whom reflection has not reached.
+    pub fn first_profile(&self, content: &Content, history: &[ItemId]) -> String {
+        if self.method == Method::Agentcf { FIRST_PROFILE.to_owned() } else { own_profile(content, history) }
     }
 
     /// The judge's score for each item: a preference under `srlf`, and otherwise a logit.
@@ -93,8 +111,8 @@ impl Pipeline {
             && (alone
                 || self.judge_weights.iter().flat_map(|weights| &weights.marks).any(|&weight| weight != 0.0))
         {
-            let briefing = self.briefing(signals, request.history, request.asker);
-            ranking.hint = briefing.hint;
+            let briefing = self.briefing(signals, request.history, request.asker)?;
+            ranking.hint = briefing.hint.clone();
             let top = &mut ranking.items[..judged];
             let opinions = self.opinions(
                 briefing.brief(),

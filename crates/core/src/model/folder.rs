@@ -163,7 +163,7 @@ impl Model {
                 arrays.values("policy")?,
             );
             ensure(policy.is_some(), HINTS)?;
-            pipeline.hints = HintBase { hints, policy };
+            pipeline.hints = HintBase { hints, policy, curve: Vec::new() };
         }
         pipeline.memory = json(&data.join(MEMORY))?;
         ensure(pipeline.memory.descriptions.keys().all(|&item| (item as usize) < catalog.len()), MEMORY)?;

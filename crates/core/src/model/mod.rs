@@ -8,12 +8,12 @@ mod tensors;
 
 pub(crate) use pipeline::{Asker, Pipeline, Ranking, Request};
 use reflectrec_data::{Catalog, ItemId, ReadOptions, Session, plain_id};
-use reflectrec_llm::{Llm, Progress};
+use reflectrec_llm::{Encoder, Llm, Progress};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::judge::{Judge, judge};
+use crate::settings::{JudgeStyle, PolicyState};
 use crate::signals::{Behaviour, Content, Signals, presence};
-use crate::srlf::own_profile;
 use crate::{
     Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text, Training,
 };
@@ -40,6 +40,7 @@ pub struct Model {
 /// A model together with the LLM that judges for it.
 pub struct Deep<'a> {
     model: &'a Model,
+    llm: &'a Llm,
     judge: Box<dyn Judge + 'a>,
 }
 
@@ -53,6 +54,15 @@ impl Deep<'_> {
             Err(Error::Llm(cause)) => Ok(Answer { fallback: Some(cause.to_string()), ..model.fast(query)? }),
             answer => answer,
         }
+    }
+
+    /// The answers in order, worked out in batches where the LLM gains by that.
+    pub fn recommend_all<'q>(&'q self, queries: &'q [Query]) -> impl Iterator<Item = Result<Answer>> + 'q {
+        let writes = self.model.pipeline.settings.judge.style == JudgeStyle::Listwise;
+        let width = if writes { self.llm.writing_width() } else { self.llm.width() };
+        queries
+            .chunks(width)
+            .flat_map(|batch| self.llm.each_writing(batch.iter().collect(), |query| self.recommend(query)))
     }
 
     /// What had to be mended in a listwise judge's replies so far.
@@ -110,6 +120,15 @@ impl Model {
         self.keys.iter().cloned().enumerate().map(session).collect()
     }
 
+    /// Whether deep mode must be given the encoder that the model was trained with.
+    pub fn needs_its_encoder(&self) -> bool {
+        self.pipeline.settings.policy.state == PolicyState::Text && self.content.encoder.is_none()
+    }
+
+    pub fn set_encoder(&mut self, encoder: Encoder) {
+        self.content.encoder = Some(encoder);
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.content.catalog
     }
@@ -141,7 +160,7 @@ impl Model {
     pub fn profile(&self, user: &str) -> Option<Text> {
         let user = plain_id(user);
         let own = || Text {
-            initial: own_profile(&self.content, &self.stored_history(Some(user))),
+            initial: self.pipeline.first_profile(&self.content, &self.stored_history(Some(user))),
             ..Text::default()
         };
         self.knows_user(user).then(|| self.pipeline.memory.profile(Some(user)).cloned().unwrap_or_else(own))
@@ -167,7 +186,7 @@ impl Model {
             Mode::Fast if method.is_only_an_llm() => {
                 format!("a {method} model is nothing but an LLM, so it has only --mode deep")
             }
-            Mode::Deep if method.is_baseline() => {
+            Mode::Deep if method.uses_no_llm() => {
                 format!("a {method} model has no LLM, so it has only --mode fast")
             }
             Mode::Deep if !self.pipeline.has_judge() => {
@@ -191,7 +210,14 @@ impl Model {
         self.check_mode(Mode::Deep)?;
         Ok(Deep {
             model: self,
-            judge: judge(llm, self.catalog(), &self.pipeline.settings.judge, self.pipeline.seed),
+            llm,
+            judge: judge(
+                llm,
+                self.catalog(),
+                &self.pipeline.settings.judge,
+                self.method(),
+                self.pipeline.seed,
+            ),
         })
     }
 

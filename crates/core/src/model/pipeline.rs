@@ -1,5 +1,7 @@
 //! Ranks for one request, in dense ids. Serving and the training report both go through here.
 
+use std::borrow::Cow;
+
 use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 use rustc_hash::FxHashSet;
@@ -82,7 +84,7 @@ pub(crate) struct Ranked {
 
 pub(crate) struct Ranking<'a> {
     pub items: Vec<Ranked>,
-    pub hint: Option<&'a Hint>,
+    pub hint: Option<Cow<'a, Hint>>,
 }
 
 impl Ranking<'_> {
@@ -111,8 +113,10 @@ impl Pipeline {
         }
     }
 
-    pub fn hint(&self, signals: Signals, history: &[ItemId]) -> Option<&Hint> {
-        self.hints.choose(signals, history, self.settings.re2llm.choice, self.seed)
+    /// Fast mode's hint.
+    pub fn hint(&self, signals: Signals, history: &[ItemId]) -> Option<Cow<'_, Hint>> {
+        let state = signals.content.vectors.session(history);
+        self.hints.choose(signals, history, &state, self.settings.re2llm.choice, self.seed)
     }
 
     pub fn memory_features(
@@ -152,7 +156,8 @@ impl Pipeline {
             items.dedup();
             items
         });
-        let lifts = hint.map_or_else(|| vec![0.0; items.len()], |hint| hint.lifts(signals, history, &items));
+        let lifts =
+            hint.as_ref().map_or_else(|| vec![0.0; items.len()], |hint| hint.lifts(signals, history, &items));
         let asker = if self.memory_weights == [0.0; Memory::FEATURES] { Asker::Blind } else { asker };
         let recalled = self.memory_features(signals, history, asker, &items);
         let later = |n: usize| self.hint_weight * lifts[n] + dot(&recalled[n], &self.memory_weights);
@@ -164,7 +169,7 @@ impl Pipeline {
         let layout = if explain { layout(signals.content) } else { Vec::new() };
         let ranked = best.into_iter().map(|((item, n), score)| {
             let mut reason = if explain { ranker.reason(&layout, &evidence, item) } else { String::new() };
-            if let Some(hint) = hint.filter(|_| explain && self.hint_weight * lifts[n] >= NOTABLE) {
+            if let Some(hint) = hint.as_ref().filter(|_| explain && self.hint_weight * lifts[n] >= NOTABLE) {
                 append(&mut reason, &format!("fits the hint \"{}\"", hint.text));
             }
             for (feature, what) in

@@ -72,20 +72,21 @@ impl<'a> Trainer<'a> {
         Self { model, vectors, own, optimisers, rng, progress }
     }
 
-    /// Trains until held-out queries stop gaining, then closes.
-    pub fn converge(mut self, log: &Log, held_out: &[(&[ItemId], ItemId)]) -> SequenceModel {
+    /// Trains until held-out queries stop gaining, then closes. Also returns their loss after each epoch.
+    pub fn converge(mut self, log: &Log, held_out: &[(&[ItemId], ItemId)]) -> (SequenceModel, Vec<[f32; 2]>) {
         let (held_out, mut best) = (&held_out[..held_out.len().min(CHECKED_QUERIES)], f32::MAX);
-        let rate = self.model.settings.learning_rate;
+        let (rate, mut losses) = (self.model.settings.learning_rate, Vec::new());
         for epoch in 1..self.model.settings.epochs {
             let windows = self.windows(log, 0..log.sessions.len(), None);
             self.epoch(&format!("epoch {epoch}"), &windows, |_| rate);
             let loss = self.loss(held_out);
+            losses.push([epoch as f32, loss]);
             if !held_out.is_empty() && loss > best - MIN_GAIN {
                 break;
             }
             best = loss;
         }
-        self.close(log, 0..log.sessions.len())
+        (self.close(log, 0..log.sessions.len()), losses)
     }
 
     /// One epoch on these sessions at a falling rate, the latest events last. In a log with times, ever

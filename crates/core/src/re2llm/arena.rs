@@ -3,6 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use reflectrec_llm::Llm;
+use reflectrec_llm::lock;
 
 use super::Hint;
 use crate::Result;
@@ -54,7 +55,7 @@ impl JudgeArena<'_> {
         let brief = Hint::brief(hint, &case.signals.content.catalog, case.history);
         let marks = self.judge.assess(brief, &case.items)?;
         let scores = self.weights.scores(&marks, brief.focus());
-        self.judged.lock().unwrap_or_else(PoisonError::into_inner).push((marks, brief.focus()));
+        lock(&self.judged).push((marks, brief.focus()));
         Ok(scores)
     }
 

@@ -22,8 +22,8 @@ pub(super) struct Cause {
 }
 
 /// The best supported cause of the miss under each aspect, strongest first. Each holds on other
-/// sessions, and would have brought this target into the top ten.
-pub(super) fn causes(case: &Case, support: &mut Support, spent: &[Rule]) -> Vec<Cause> {
+/// sessions, and would have brought this target into the top ten. With no `support`, neither is checked.
+pub(super) fn causes(case: &Case, mut support: Option<&mut Support>, spent: &[Rule]) -> Vec<Cause> {
     let (signals, history, wrong) = (case.signals, case.history, case.wrong_picks());
     let last_labels: Vec<Label> = last(history, 1).iter().flat_map(|&item| labels(signals, item)).collect();
     let mut found = Vec::new();
@@ -41,6 +41,10 @@ pub(super) fn causes(case: &Case, support: &mut Support, spent: &[Rule]) -> Vec<
             if spent.iter().any(|other| other.resembles(&rule)) {
                 continue;
             }
+            let Some(support) = &mut support else {
+                found.push((failing as f32, Cause { rule, strength: 1.0, failing }));
+                continue;
+            };
             let Some(finding) = support.confirm(&rule, case.owner) else {
                 continue;
             };

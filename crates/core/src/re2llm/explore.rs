@@ -13,6 +13,7 @@ use crate::budget::Share;
 use crate::cases::{Case, TOP};
 use crate::judge::Prompts;
 use crate::leaks::names_item;
+use crate::settings::Re2llmSettings;
 
 const MAX_MISSES: usize = 1000;
 /// More misses at once would mostly pay for drafts that come after the base is full.
@@ -50,7 +51,7 @@ pub(crate) struct Explorer<'a> {
     pub arena: &'a dyn Arena,
     /// Given where every hint needs a rule, to make one for a free-text hint.
     pub encoder: Option<&'a Encoder>,
-    pub capacity: usize,
+    pub settings: &'a Re2llmSettings,
     /// `None` where nothing costs a call.
     pub share: Option<&'a Share<'a>>,
     /// No miss is taken up after so many calls.
@@ -84,15 +85,16 @@ impl Explorer<'_> {
         }
         // Where trying a hint is free, the code goes on alone, so an LLM never costs a rule that code can find.
         if self.arena.llm().is_none() {
-            let examined = search.tally.examined;
-            let settled = if self.teacher.is_some_and(|teacher| teacher.open) { 0 } else { examined };
-            search.tally.examined = settled;
-            for case in misses().skip(settled) {
-                if search.hints.len() < self.capacity {
-                    self.examine(vec![case], None, &Redundancy::new(None)?, &mut search)?;
+            let open = self.teacher.is_some_and(|teacher| teacher.open);
+            let (settled, redundancy) =
+                (if open { 0 } else { search.tally.examined }, Redundancy::new(None)?);
+            for (n, case) in misses().enumerate().skip(settled) {
+                if search.hints.len() >= self.settings.hints {
+                    break;
                 }
+                self.examine(vec![case], None, &redundancy, &mut search)?;
+                search.tally.examined = search.tally.examined.max(n + 1);
             }
-            search.tally.examined = search.tally.examined.max(examined);
         }
         Ok((search.hints, search.tally))
     }
@@ -108,11 +110,12 @@ impl Explorer<'_> {
         // Each guided draft builds on the hints so far.
         let width =
             self.teacher.filter(|teacher| teacher.open).map_or(1, |teacher| teacher.llm.width().min(WAVE));
-        while search.hints.len() < self.capacity
+        while search.hints.len() < self.settings.hints
             && share.calls() - start < self.max_calls
             && let wave = share.wave(misses, width)
             && !wave.is_empty()
         {
+            search.tally.examined += wave.len();
             self.examine(wave, self.teacher, &redundancy, search)?;
         }
         Ok(())
@@ -130,16 +133,22 @@ impl Explorer<'_> {
             Some(Teacher { llm, prompts, .. }) => {
                 llm.each(misses.clone(), |case| open::reflect(llm, prompts, case))
             }
-            None => misses.iter().map(|case| draft_rule(teacher, case, search)).collect(),
+            None => {
+                misses.iter().map(|case| draft_rule(teacher, case, self.settings.filter, search)).collect()
+            }
         };
         let mut trials = Vec::new();
         for (case, drafts) in misses.into_iter().zip(drafts) {
-            search.tally.examined += 1;
             for hint in drafts? {
                 trials.extend(self.screen(hint, case, search)?.map(|hint| (case, hint)));
             }
         }
 
+        if !self.settings.filter {
+            let room = self.settings.hints - search.hints.len();
+            search.hints.extend(trials.into_iter().map(|trial| trial.1).take(room));
+            return Ok(());
+        }
         let scores = self.arena.rescore_all(trials.iter().map(|(case, hint)| (*case, hint)).collect())?;
         let mut helpful = Vec::new();
         for ((case, hint), scores) in trials.into_iter().zip(scores) {
@@ -156,7 +165,7 @@ impl Explorer<'_> {
 
         for (repeats, hint) in redundancy.repeats(&helpful, &search.hints)?.into_iter().zip(helpful) {
             search.tally.redundant += usize::from(repeats);
-            if !repeats && search.hints.len() < self.capacity {
+            if !repeats && search.hints.len() < self.settings.hints {
                 search.support.absorb(&hint);
                 search.hints.push(hint);
             }
@@ -181,8 +190,8 @@ impl Explorer<'_> {
     }
 }
 
-fn draft_rule(teacher: Option<Teacher>, case: &Case, search: &mut Search) -> Result<Vec<Hint>> {
-    let mut causes = causes(case, &mut search.support, &search.spent);
+fn draft_rule(teacher: Option<Teacher>, case: &Case, filter: bool, search: &mut Search) -> Result<Vec<Hint>> {
+    let mut causes = causes(case, filter.then_some(&mut search.support), &search.spent);
     Ok(match teacher {
         _ if causes.is_empty() => Vec::new(),
         Some(teacher) => vec![guided::reflect(teacher.llm, teacher.prompts, case, causes)?],

@@ -1,5 +1,7 @@
 //! The hint base, and the policy over it.
 
+use std::borrow::Cow;
+
 use rand::seq::IndexedRandom;
 use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::Llm;
@@ -10,9 +12,9 @@ use super::{Arena, Network, Rule};
 use crate::cases::{Case, ndcg};
 use crate::judge::Brief;
 use crate::ranker::logit::log_loss;
-use crate::settings::{HintChoice, PolicySettings, RewardMetric};
-use crate::signals::{Signals, strongest};
-use crate::{Result, seeds};
+use crate::settings::{HintChoice, PolicySettings, PolicyState, RewardMetric};
+use crate::signals::{Content, Signals, strongest};
+use crate::{Error, Result, seeds};
 
 /// A policy that goes on learning must not learn a few new cases by heart.
 const CASES_PER_ROUND: usize = 8;
@@ -80,15 +82,27 @@ pub(crate) struct HintBase {
     pub hints: Vec<Hint>,
     /// `None` where there are no hints.
     pub policy: Option<Network>,
+    /// The policy's mean reward as it was trained. It is not stored.
+    pub curve: Vec<[f32; 2]>,
 }
 
-fn state(hints: &[Hint], signals: Signals, history: &[ItemId]) -> State {
+/// A session as the policy sees it.
+pub(crate) fn state_vector(content: &Content, state: PolicyState, history: &[ItemId]) -> Result<Vec<f32>> {
+    match (state, &content.encoder) {
+        (PolicyState::Items, _) => Ok(content.vectors.session(history)),
+        (PolicyState::Text, Some(encoder)) => {
+            content.vectors.read_session(&content.catalog, encoder, history)
+        }
+        (PolicyState::Text, None) => {
+            Err(Error::Settings("policy.state = \"text\" needs an encoder".to_owned()))
+        }
+    }
+}
+
+fn actions(hints: &[Hint], signals: Signals, history: &[ItemId]) -> Vec<usize> {
     let on_offer = |hint: &Hint| hint.rule.as_ref().is_none_or(|rule| rule.bind(signals, history).is_some());
     let offered = (1..).zip(hints).filter(|(_, hint)| on_offer(hint)).map(|pair| pair.0);
-    State {
-        vector: signals.content.vectors.session(history),
-        actions: [0].into_iter().chain(offered).collect(),
-    }
+    [0].into_iter().chain(offered).collect()
 }
 
 impl HintBase {
@@ -110,19 +124,28 @@ impl HintBase {
             hints.iter().map(|hint| Some(1 + self.hints.iter().position(|old| old.rule == hint.rule)?));
         let sources: Vec<Option<usize>> = [Some(0)].into_iter().chain(sources).collect();
         let start = self.policy.as_ref().map(|policy| policy.with_outputs(&sources));
-        let mut settings = settings.clone();
+        let (mut settings, cases) =
+            (settings.clone(), &cases[..cases.len().min(settings.sessions.unwrap_or(usize::MAX))]);
         if start.is_some() {
             settings.rounds = settings.rounds.min(cases.len() / CASES_PER_ROUND);
         }
         let Some(first) = cases.first().filter(|_| !hints.is_empty()) else {
-            return Ok(Self { policy: start.filter(|_| !hints.is_empty()), hints });
+            return Ok(Self { policy: start.filter(|_| !hints.is_empty()), hints, curve: Vec::new() });
         };
         let settings = &settings;
-        let states: Vec<State> = cases.iter().map(|case| state(&hints, case.signals, case.history)).collect();
+
         let merit = |case: &Case, scores: &[f32]| match settings.reward {
             RewardMetric::LogLikelihood => -log_loss(scores),
             RewardMetric::Ndcg => ndcg(case.rank(scores)),
         };
+        let state = |case: &Case| {
+            Ok(State {
+                vector: state_vector(case.signals.content, settings.state, case.history)?,
+                actions: actions(&hints, case.signals, case.history),
+                plain_reward: if settings.comparative { 0.0 } else { merit(case, &case.scores) },
+            })
+        };
+        let states = cases.iter().map(state).collect::<Result<Vec<_>>>()?;
         let pay = |pairs: &[(usize, usize)]| {
             let scores = arena
                 .rescore_all(pairs.iter().map(|&(case, hint)| (&cases[case], &hints[hint])).collect())?;
@@ -134,33 +157,42 @@ impl HintBase {
         };
         let width = arena.llm().map_or(1, Llm::width);
         let widths = Self::widths(first.signals.content.vectors.width, hints.len(), settings);
-        let (policy, rewards) =
+        let (policy, rewards, curve) =
             ppo::train(&states, widths, start, settings, &mut seeds::stream(seed, "policy"), width, pay)?;
         for ((_, hint), reward) in rewards {
             let hint = &mut hints[hint];
             hint.rewards += 1;
             hint.mean_reward += (reward - hint.mean_reward) / hint.rewards as f32;
         }
-        Ok(Self { hints, policy: Some(policy) })
+        Ok(Self { hints, policy: Some(policy), curve })
     }
 
     pub fn choose(
         &self,
         signals: Signals,
         history: &[ItemId],
+        state: &[f32],
         choice: HintChoice,
         seed: u64,
-    ) -> Option<&Hint> {
-        let policy = self.policy.as_ref()?;
-        let State { vector, actions } = state(&self.hints, signals, history);
+    ) -> Option<Cow<'_, Hint>> {
+        let (policy, actions) = (self.policy.as_ref()?, actions(&self.hints, signals, history));
         let action = match choice {
             HintChoice::Policy => {
-                let output = policy.output(&vector);
+                let output = policy.output(state);
                 strongest(actions.iter().map(|&action| (action, output[action])), 1).first()?.0
             }
             HintChoice::Random => *actions[1..].choose(&mut seeds::for_items(seed, history))?,
+            // A judge heeds one rule at a time, so the first on offer stands for all.
+            HintChoice::All => {
+                let text = Vec::from_iter(self.hints.iter().map(|hint| hint.text.as_str())).join(" ");
+                let first = actions.get(1).map(|action| self.hints[action - 1].clone());
+                return Some(Cow::Owned(Hint {
+                    text,
+                    ..first.unwrap_or(Hint::new(String::new(), None, 0.0))
+                }));
+            }
             HintChoice::None => 0,
         };
-        self.hints.get(action.checked_sub(1)?)
+        self.hints.get(action.checked_sub(1)?).map(Cow::Borrowed)
     }
 }

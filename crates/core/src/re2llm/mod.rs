@@ -20,7 +20,7 @@ pub use explore::Reflections;
 pub(crate) use explore::{Explorer, Teacher};
 pub use file::HintFile;
 pub use hints::Hint;
-pub(crate) use hints::HintBase;
+pub(crate) use hints::{HintBase, state_vector};
 pub(crate) use network::Network;
 pub(crate) use review::Reviewer;
 pub use review::Verdict;

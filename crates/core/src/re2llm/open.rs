@@ -25,7 +25,8 @@ pub(super) fn reflect(llm: &Llm, prompts: Prompts, case: &Case) -> Result<Vec<Hi
         .collect();
     // In title order, so that the target's place gives nothing away in step one.
     candidates.sort_by_key(|&item| title(prompts.catalog, item));
-    let question = prompts.ranking_question(Brief { history: case.history, ..Brief::default() }, &candidates);
+    let question =
+        prompts.ranking_question(Brief { history: case.history, ..Brief::default() }, "", &candidates);
     let picks: Vec<String> = (1..)
         .zip(case.wrong_picks())
         .map(|(n, item)| format!("{n}. {}", title(prompts.catalog, item)))

@@ -21,12 +21,16 @@ const PRIOR_STEPS: f32 = 15.0;
 
 /// Rounds are drawn at most so far ahead, to give a server enough calls at once.
 const ROUNDS_AHEAD: usize = 16;
+const CURVE_POINTS: usize = 50;
+const CURVE_STEPS: usize = 500;
 
 /// A session as the policy sees it.
 pub(super) struct State {
     pub vector: Vec<f32>,
     /// The actions on offer: 0 is "no hint", and `n + 1` is hint `n`.
     pub actions: Vec<usize>,
+    /// The reward of no hint, to which a hint's gain is added.
+    pub plain_reward: f32,
 }
 
 impl State {
@@ -59,7 +63,7 @@ pub(super) fn train(
     rng: &mut Rng,
     width: usize,
     pay: impl Fn(&[(usize, usize)]) -> Result<Vec<f32>>,
-) -> Result<(Network, Rewards)> {
+) -> Result<(Network, Rewards, Vec<[f32; 2]>)> {
     let critic_widths = [&widths[..widths.len() - 1], &[1]].concat();
     let actor = start.unwrap_or_else(|| Network::new(widths, rng));
     let mut learner = Learner::new(actor, Network::new(critic_widths, rng), settings);
@@ -69,7 +73,7 @@ pub(super) fn train(
     let (mut rewards, mut buffer, mut funded) = (Rewards::default(), Vec::<Step>::new(), true);
 
     let pair = |step: &Step| Some((step.state, states[step.state].actions[step.choice].checked_sub(1)?));
-    let mut drawn = VecDeque::<Vec<Step>>::new();
+    let (mut drawn, mut curve) = (VecDeque::<Vec<Step>>::new(), Vec::new());
 
     for round in 0..settings.rounds {
         if funded && drawn.is_empty() {
@@ -92,11 +96,15 @@ pub(super) fn train(
         }
         let known = buffer.len();
         let rewarded = |step: Step| {
-            Some(Step { reward: pair(&step).map_or(Some(0.0), |pair| rewards.get(&pair).copied())?, ..step })
+            let gain = pair(&step).map_or(Some(0.0), |pair| rewards.get(&pair).copied())?;
+            Some(Step { reward: states[step.state].plain_reward + gain, ..step })
         };
         buffer.extend(drawn.pop_front().into_iter().flatten().map_while(rewarded));
         if buffer.is_empty() {
             break;
+        }
+        if round % settings.rounds.div_ceil(CURVE_POINTS) == 0 {
+            curve.push([round as f32, mean_reward(&learner.actor, states, &buffer)]);
         }
         // With no new rewards to come, replay would learn the noise of the few by heart.
         if !funded {
@@ -117,7 +125,17 @@ pub(super) fn train(
             learner.update(&old, states, &steps.collect::<Vec<_>>());
         }
     }
-    Ok((learner.actor, rewards))
+    Ok((learner.actor, rewards, curve))
+}
+
+/// What the policy would have earned on the latest steps, by importance weights.
+fn mean_reward(actor: &Network, states: &[State], steps: &[Step]) -> f32 {
+    let (sum, total) = steps.iter().rev().take(CURVE_STEPS).fold((0.0, 1e-9), |(sum, total), step| {
+        let state = &states[step.state];
+        let weight = (state.chances(&actor.output(&state.vector))[step.choice] / step.chance).min(MAX_RATIO);
+        (sum + weight * step.reward, total + weight)
+    });
+    sum / total
 }
 
 /// An ε-greedy draw, and its true probability.

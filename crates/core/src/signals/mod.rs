@@ -54,6 +54,8 @@ pub(crate) struct Content {
     pub facets: Facets,
     pub scales: Vec<Scale>,
     pub knowledge: Knowledge,
+    /// Only for a policy that reads the text of a session.
+    pub encoder: Option<reflectrec_llm::Encoder>,
     /// The items from here on came with an update.
     trained_items: usize,
     phrases: Phrases,
@@ -73,6 +75,7 @@ impl Content {
         let leanings = knowledge.affinity.as_ref().map(|affinity| affinity.spread(&catalog, &vectors));
         Self {
             scales: scales(&catalog),
+            encoder: None,
             leanings,
             phrases,
             facets,

@@ -1,7 +1,7 @@
 //! Each item's text as a vector.
 
 use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::{Encoder, Progress, add_scaled, normalize};
+use reflectrec_llm::{Encoder, Progress, Silent, add_scaled, normalize};
 
 use super::links::Links;
 use super::nearest::{GROUP, mend, nearest};
@@ -67,12 +67,7 @@ impl Vectors {
         let Some(width) = encoded.first().map(Vec::len).or(earlier.map(|earlier| earlier.1.width)) else {
             return Ok(Self::none(catalog));
         };
-        if earlier.is_some_and(|earlier| earlier.1.width != width) {
-            return Err(Error::Settings(
-                "the encoder is not the one that the model was trained with".to_owned(),
-            ));
-        }
-
+        earlier.map_or(Ok(()), |earlier| earlier.1.check_width(width))?;
         // What all items have in common says nothing about any two of them.
         let mut frame = earlier.map_or_else(|| mean(&encoded, width), |earlier| earlier.1.frame.clone());
         let mut values = earlier.map(|earlier| earlier.1.values.clone()).unwrap_or_default();
@@ -113,6 +108,25 @@ impl Vectors {
     /// The items' reduced vectors, end to end.
     pub fn gather(&self, items: impl Iterator<Item = ItemId>) -> Vec<f32> {
         Vec::from_iter(items.map(|item| self.reduced(item))).concat()
+    }
+
+    /// A session as the encoder reads its text. The newest item comes first, as a long text loses its end.
+    pub fn read_session(&self, catalog: &Catalog, encoder: &Encoder, history: &[ItemId]) -> Result<Vec<f32>> {
+        let text = Vec::from_iter(recent(history).map(|(item, _)| Self::text(catalog, item))).join(". ");
+        if text.is_empty() || self.width == 0 {
+            return Ok(vec![0.0; self.width]);
+        }
+        let mut vector = encoder.encode(&[text], &Silent)?.concat();
+        self.check_width(vector.len())?;
+        add_scaled(&mut vector, -1.0, &self.frame[..self.width]);
+        normalize(&mut vector);
+        Ok(vector)
+    }
+
+    fn check_width(&self, width: usize) -> Result<()> {
+        let other =
+            || Error::Settings("the encoder is not the one that the model was trained with".to_owned());
+        (width == self.width).then_some(()).ok_or_else(other)
     }
 
     /// A session as one unit vector, in which recent items count most.

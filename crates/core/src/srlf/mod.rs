@@ -15,5 +15,6 @@ pub(crate) use learn::Learner;
 pub use learn::Rewrites;
 pub(crate) use memory::Memory;
 pub use memory::{Text, Version};
+pub(crate) use revise::tidy;
 pub(crate) use tastes::{DISLIKE, own_profile};
 pub(crate) use trials::Timeline;

@@ -121,7 +121,7 @@ impl Revision<'_> {
 }
 
 /// One line of at most `max_words`, ending with a sentence where it can. `None` if it is empty or loops.
-fn tidy(draft: &str, max_words: usize) -> Option<String> {
+pub(crate) fn tidy(draft: &str, max_words: usize) -> Option<String> {
     let all: Vec<&str> =
         draft.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
     let mut kept = &all[..all.len().min(max_words)];

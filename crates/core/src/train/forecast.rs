@@ -91,6 +91,7 @@ pub fn forecast(dataset: &Dataset, training: &Training) -> Result<Vec<Step>> {
         }
         Method::Re2llm => plan.re2llm(targets),
         Method::Srlf => plan.srlf(owners),
+        Method::Agentcf => plan.agentcf(owners),
         _ => {}
     }
     Ok(plan.steps)
@@ -187,6 +188,14 @@ impl Forecast<'_> {
             self.assessment(srlf::CANDIDATES as f64),
             Part::OfRest(1.0),
         );
+    }
+
+    fn agentcf(&mut self, owners: f64) {
+        let wanted = &self.settings.agentcf;
+        let words = (wanted.profile_words + wanted.description_words) as f64;
+        let prompt = WORDING + 2.0 * self.lines[1] + words / 2.0;
+        let each = sum(&[(1.0 + MISS_RATE, [1.0, prompt, 2.0]), (MISS_RATE, [2.0, 2.0 * prompt, words])]);
+        self.add("Simulating choices", Seat::Judge, owners * wanted.steps as f64, each, Part::OfRest(1.0));
     }
 
     fn llm(&self, seat: Seat) -> Option<&Llm> {

@@ -17,17 +17,18 @@ use rayon::prelude::*;
 use reflectrec_data::{Dataset, Session};
 use reflectrec_llm::{Encoder, Llm, Progress, Unit};
 use report::Outcome;
-pub use report::{Estimate, Report, Stage};
+pub use report::{Curve, Estimate, Report, Stage};
 use rustc_hash::FxHashSet;
 pub use update::{Intake, update};
 
+use crate::agentcf::Agents;
 use crate::cases::{TOP, ndcg};
-use crate::judge::{Judge, Prompts};
+use crate::judge::{Judge, JudgeWeights, Prompts};
 use crate::knowledge::Knowledge;
 use crate::model::Pipeline;
-use crate::nn::SequenceModel;
+use crate::nn::{Architecture, SequenceModel};
 use crate::re2llm::{Reviewer, Teacher};
-use crate::settings::JudgeStyle;
+use crate::settings::{JudgeStyle, PolicyState};
 use crate::signals::{Content, Log, Vectors, layout};
 use crate::srlf::Learner;
 use crate::{Error, Hint, HintFile, Method, Model, Result, Settings};
@@ -50,6 +51,8 @@ pub struct Training<'a> {
     pub encoder: Option<&'a Encoder>,
     /// What people added, edited or switched off.
     pub hints: HintFile,
+    /// False leaves out work that only the report needs. The model is the same.
+    pub measures: bool,
     pub progress: &'a dyn Progress,
 }
 
@@ -57,7 +60,17 @@ impl<'a> Training<'a> {
     /// With default settings and no models.
     pub fn new(method: Method, progress: &'a dyn Progress) -> Self {
         let (settings, hints) = Default::default();
-        Self { method, settings, seed: 0, llm: None, teacher: None, encoder: None, hints, progress }
+        Self {
+            method,
+            settings,
+            seed: 0,
+            llm: None,
+            teacher: None,
+            encoder: None,
+            hints,
+            measures: true,
+            progress,
+        }
     }
 
     /// Checked, and with the judge's style decided.
@@ -70,7 +83,12 @@ impl<'a> Training<'a> {
             )));
         }
         let mut settings = self.settings.clone();
-        if settings.judge.style == JudgeStyle::Auto {
+        if self.method != Method::Re2llm {
+            settings.policy.state = PolicyState::Items;
+        }
+        if self.method.is_prompted() {
+            settings.judge.style = JudgeStyle::Listwise;
+        } else if settings.judge.style == JudgeStyle::Auto {
             settings.judge.style = if self.llm.is_some_and(Llm::is_remote) {
                 JudgeStyle::Listwise
             } else {
@@ -78,6 +96,11 @@ impl<'a> Training<'a> {
             };
         }
         Ok(Self { settings, hints: self.hints.clone(), ..*self })
+    }
+
+    /// How many held-out queries an LLM is paid to judge for the report.
+    fn reported(&self) -> usize {
+        if self.measures { sampler::MAX_REPORTED } else { 0 }
     }
 
     fn reflector(&self) -> Option<&'a Llm> {
@@ -151,7 +174,7 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     let training = &training.settled()?;
     let &Training { method, ref settings, seed, progress, .. } = training;
     let Dataset { catalog, sessions, options: reading, .. } = dataset;
-    if !method.is_baseline() && sessions.iter().all(|session| session.items.len() < 2) {
+    if !method.uses_no_llm() && sessions.iter().all(|session| session.items.len() < 2) {
         return Err(Error::NoSequences);
     }
     let log = log_of(&sessions);
@@ -161,7 +184,7 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     };
     let learn =
         |reader| Knowledge::learn(reader, training.llm, (&catalog, &vectors), &log, settings, seed, progress);
-    if method.is_baseline() && method.uses_an_encoder() && vectors.width == 0 {
+    if method.uses_no_llm() && method.uses_an_encoder() && vectors.width == 0 {
         return Err(Error::Settings(format!(
             "--method {method} needs an encoder, and items with titles or attributes"
         )));
@@ -171,18 +194,25 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
 
     progress.begin("Counting the log", 0, Unit::Count(""));
     let trained_items = catalog.len();
-    let content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log, trained_items);
+    let mut content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log, trained_items);
+    content.encoder = training.encoder.filter(|_| settings.policy.state == PolicyState::Text).cloned();
     let max_examples =
         (settings.ranker.max_examples * PLAIN_WIDTH).div_ceil(layout(&content).len().max(PLAIN_WIDTH));
     let mut folds =
         Folds::new(&content, &sessions, &log, max_examples, seed, |log| training.count(log, &content));
-    training.train_networks(&mut folds, &content);
+    let losses = training.train_networks(&mut folds, &content);
     let repeats = settings.ranker.repeats.unwrap_or_else(|| people_repeat(&sessions));
     let pipeline = Pipeline { trained_items, ..Pipeline::new(method, settings.clone(), seed, repeats) };
     let report = Report { ranked_among: "the whole catalogue".to_owned(), study, ..Report::default() };
     let mut run = Run { training, content: &content, folds: &folds, pipeline, report };
     run.fit()?;
     let Run { pipeline, mut report, .. } = run;
+    report.add_curve(
+        method.architecture().map_or("", Architecture::name),
+        ["epoch", "held-out log-loss"],
+        &losses,
+    );
+    report.add_curve("The hint policy", ["round", "mean reward in training"], &pipeline.hints.curve);
     training.account(&mut report)?;
 
     let network = folds.views.swap_remove(0).learned.network;
@@ -218,10 +248,15 @@ impl<'a> Run<'a> {
         let &Training { method, llm, .. } = self.training;
         match (method, llm) {
             (Method::Auto, _) => auto::train(self),
-            (Method::Re2llm | Method::Srlf, Some(llm)) => {
+            (_, Some(llm)) if method.is_only_an_llm() => {
                 self.pipeline.ranker = Some(base::fit(self).base);
-                if method == Method::Re2llm { re2llm::train(self, llm) } else { srlf::train(self, llm) }
+                match method {
+                    Method::Re2llm => re2llm::train(self, llm),
+                    Method::Srlf => srlf::train(self, llm),
+                    _ => self.prompted(llm),
+                }
             }
+            _ if !self.training.measures => Ok(()),
             _ => {
                 let held_out = self.held_out();
                 let popular = self.report_popularity(&held_out);
@@ -231,6 +266,17 @@ impl<'a> Run<'a> {
                 Ok(())
             }
         }
+    }
+
+    fn prompted(&mut self, llm: &Llm) -> Result<()> {
+        let &Training { method, ref settings, seed, teacher, progress, .. } = self.training;
+        self.pipeline.judge_weights = Some(JudgeWeights::fit(JudgeStyle::Listwise, &[], 0));
+        if method == Method::Agentcf {
+            let agents = Agents::new([llm, teacher.unwrap_or(llm)], &self.content.catalog, &settings.agentcf);
+            let (memory, rewrites) = agents.learn(&self.folds.timelines, seed, progress)?;
+            (self.pipeline.memory, self.report.rewrites) = (memory, Some(rewrites));
+        }
+        Ok(())
     }
 
     fn held_out(&self) -> Vec<Example<'a>> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use reflectrec_llm::Llm;
 
 use super::folds::{FITTED, REPORT};
-use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
+use super::sampler::{Sampler, by_popularity, outcome};
 use super::{Run, Training};
 use crate::budget::Share;
 use crate::cases::Case;
@@ -27,7 +27,7 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
     let &Training { ref settings, seed, progress, .. } = training;
     let examples = folds.examples(FITTED);
-    let judge = judge(llm, &content.catalog, &settings.judge, seed);
+    let judge = judge(llm, &content.catalog, &settings.judge, training.method, seed);
     let mut sampler = Sampler::new(content, settings.judge.candidates, seed);
     let share = Share::begin(llm, RANKING.0, RANKING.1, progress);
     within_budget(judge.prepare(&sampler.pool))?;
@@ -40,7 +40,7 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
         teacher: training.teacher(content),
         arena: &arena,
         encoder: None,
-        capacity: settings.re2llm.hints,
+        settings: &settings.re2llm,
         share: Some(&share),
         max_calls: settings.re2llm.calls as u64 / 3,
     };
@@ -56,13 +56,11 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
 
     let held_out = folds.examples(REPORT);
     let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
-        held_out.iter().take(MAX_REPORTED).map(|example| sampler.case(example)),
+        held_out.iter().take(training.reported()).map(|example| sampler.case(example)),
         |case| {
             let plain = outcome(&case, &arena.score(&case, None)?);
-            let hinted = pipeline
-                .hint(case.signals, case.history)
-                .map(|hint| arena.rescore(&case, hint))
-                .transpose()?;
+            let hint = pipeline.briefing(case.signals, case.history, case.asker)?.hint;
+            let hinted = hint.map(|hint| arena.rescore(&case, &hint)).transpose()?;
             Ok([by_popularity(&case), plain, hinted.map_or(plain, |scores| outcome(&case, &scores))])
         },
     )?;

@@ -12,7 +12,7 @@ impl Training<'_> {
     /// All but the network.
     pub(super) fn count(&self, log: Log, content: &Content) -> Behaviour {
         let mut behaviour = Behaviour::count_links(log, content);
-        if !self.method.is_baseline() || self.method == Method::Ease {
+        if !self.method.uses_no_llm() || self.method == Method::Ease {
             behaviour.learned.ease = ease(&behaviour, &self.settings.ease);
         }
         if let Method::Bpr | Method::Fpmc = self.method {
@@ -25,14 +25,15 @@ impl Training<'_> {
     }
 
     /// Gives each view its network. As a signal, one is worth its time only on a large log.
-    pub(super) fn train_networks(&self, folds: &mut Folds, content: &Content) {
+    /// Returns the held-out losses of the first, which is the one that the model keeps.
+    pub(super) fn train_networks(&self, folds: &mut Folds, content: &Content) -> Vec<[f32; 2]> {
         let signal = self.method == Method::Auto && self.settings.ranker.sasrec && folds.is_large();
-        let Some(architecture) = self.method.architecture().filter(|_| signal || self.method.is_baseline())
+        let Some(architecture) = self.method.architecture().filter(|_| signal || self.method.uses_no_llm())
         else {
-            return;
+            return Vec::new();
         };
         let examples = folds.examples(FITTED);
-        let networks = folds.views.iter().map(|view| {
+        let networks = folds.views.iter().take(if self.measures { usize::MAX } else { 1 }).map(|view| {
             let unseen = examples.iter().filter(|example| std::ptr::eq(example.signals.behaviour, view));
             let mut held_out: Vec<(&[ItemId], ItemId)> =
                 unseen.map(|example| (example.history, example.target)).collect();
@@ -49,8 +50,9 @@ impl Training<'_> {
             Trainer::new(model, &view.log, &content.vectors, rng, self.progress)
                 .converge(&view.log, &held_out)
         });
-        let networks: Vec<SequenceModel> = networks.collect();
+        let (networks, mut losses): (Vec<SequenceModel>, Vec<_>) = networks.unzip();
         folds.views.iter_mut().zip(networks).for_each(|(view, network)| view.learned.network = Some(network));
+        losses.swap_remove(0)
     }
 
     /// Teaches a network these sessions of a log that has events which it has not seen.

@@ -22,6 +22,16 @@ pub struct Report {
     /// The stages that the budget ended early.
     #[serde(default)]
     pub undone: Vec<String>,
+    #[serde(default)]
+    pub curves: Vec<Curve>,
+}
+
+/// How a part improved as it was trained.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Curve {
+    pub name: String,
+    pub axes: [String; 2],
+    pub points: Vec<[f32; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +64,16 @@ pub(super) struct Outcome {
 }
 
 impl Report {
+    pub(super) fn add_curve(&mut self, name: &str, axes: [&str; 2], points: &[[f32; 2]]) {
+        // JSON has no place for the loss of a run that diverged, or that had nothing held out.
+        let points = Vec::from_iter(points.iter().copied().filter(|point| point[1].is_finite()));
+        self.curves.extend((!points.is_empty()).then(|| Curve {
+            name: name.to_owned(),
+            axes: axes.map(String::from),
+            points,
+        }));
+    }
+
     /// Stages that were all measured on the same queries, with one row of outcomes for each query.
     pub(super) fn add_series<const N: usize>(&mut self, names: [&str; N], rows: &[[Outcome; N]]) {
         let mut before = Vec::new();

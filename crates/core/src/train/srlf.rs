@@ -3,7 +3,7 @@
 use reflectrec_llm::Llm;
 
 use super::folds::REPORT;
-use super::sampler::{MAX_REPORTED, Sampler, by_popularity, outcome};
+use super::sampler::{Sampler, by_popularity, outcome};
 use super::{Run, Training};
 use crate::budget::{Share, portion};
 use crate::judge::judge;
@@ -16,7 +16,7 @@ pub(super) const CANDIDATES: usize = 10;
 pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
     let &Training { ref settings, seed, progress, .. } = training;
-    let judge = judge(llm, &content.catalog, &settings.judge, seed);
+    let judge = judge(llm, &content.catalog, &settings.judge, training.method, seed);
     let (assessor, memory, rewrites) =
         training.learner(llm, judge.as_ref(), content).learn(&folds.timelines, portion(llm, 0.88))?;
     let too_little = "there is no set to learn from: srlf needs a user or session with three events, and --max-llm-tokens enough for one set";
@@ -27,10 +27,10 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let mut sampler = Sampler::new(content, CANDIDATES, seed);
     let held_out = folds.last_events(REPORT);
     let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
-        held_out.iter().take(MAX_REPORTED).map(|example| sampler.case(example)),
+        held_out.iter().take(training.reported()).map(|example| sampler.case(example)),
         |case| {
             let judged = |asker| -> Result<_> {
-                let brief = pipeline.briefing(case.signals, case.history, asker);
+                let brief = pipeline.briefing(case.signals, case.history, asker)?;
                 let preferences = pipeline.opinions(brief.brief(), &case.items, judge.as_ref())?;
                 Ok(outcome(
                     &case,

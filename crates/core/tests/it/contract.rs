@@ -99,7 +99,7 @@ fn a_user_stands_for_their_history() {
 
 #[test]
 fn every_method_that_learns_finds_the_users_colour() {
-    for model in MODELS.iter().filter(|model| !model.method().is_baseline() || model.method() == Method::Sknn)
+    for model in MODELS.iter().filter(|model| !model.method().uses_no_llm() || model.method() == Method::Sknn)
     {
         let candidates =
             ["red-hat-1", "blue-hat-1", "green-sock-2", "pink-hat-4", "black-rope-5", "white-lamp-3"];
@@ -148,7 +148,7 @@ fn the_seed_alone_decides_the_model() {
 
 #[test]
 fn training_keeps_within_any_budget() {
-    for method in Method::ALL.into_iter().filter(|method| !method.is_baseline()) {
+    for method in Method::ALL.into_iter().filter(|method| !method.uses_no_llm()) {
         for budget in [0, 500, 8_000] {
             match try_fit(plain_shop(), method, Some(&copycat(budget)), Settings::default(), 0) {
                 Ok(model) => assert!(
@@ -189,7 +189,7 @@ fn the_smallest_logs_train_or_say_why_not() {
                     );
                 }
                 Err(error) => assert!(
-                    error.to_string().contains(if method.is_baseline() {
+                    error.to_string().contains(if method.uses_no_llm() {
                         "-attr needs an encoder"
                     } else {
                         "to learn from"

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rten_simd::SimdOp;
 use rten_vecmath::LogSoftmax;
@@ -12,6 +12,7 @@ use super::files::ModelFiles;
 use super::linear::SAMPLE;
 use super::text::Text;
 use super::tree::{Node, TokenTree};
+use crate::lock;
 use crate::{Completion, Error, Generation, LanguageModel, Likelihood, Progress, Prompt, Result, Scoring};
 
 /// Bounds the attention memory of a request with very many continuations.
@@ -60,7 +61,7 @@ impl Engine {
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
-        let mut slot = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&self.state);
         let state = match &mut *slot {
             Some(state) => state,
             empty => {

@@ -7,12 +7,13 @@ mod gates;
 mod sparse;
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use candle_core::backprop::GradStore;
 use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor, Var};
 pub(crate) use gates::{additive, gru, leaky_relu, tanh};
 use rand::Rng as _;
+use reflectrec_llm::lock;
 use reflectrec_llm::{add_scaled, dot};
 use rten_simd::SimdOp;
 use rten_vecmath::Softmax;
@@ -61,7 +62,7 @@ impl<F: Fn(&[f32]) -> [Option<Vec<f32>>; 3]> CustomOp3 for Fused<F> {
         _: &CpuStorage,
         _: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        let result = std::mem::take(&mut *self.result.lock().unwrap_or_else(PoisonError::into_inner));
+        let result = std::mem::take(&mut *lock(&self.result));
         let shape = (result.len() / self.width, self.width).into();
         Ok((CpuStorage::F32(result), shape))
     }

@@ -32,7 +32,7 @@ pub(super) fn learn(run: &mut Run, learn: &[Case], tune: &[Case]) -> Result<()> 
         teacher,
         arena: &RuleArena,
         encoder: training.encoder,
-        capacity: training.settings.re2llm.hints,
+        settings: &training.settings.re2llm,
         share: share.as_ref(),
         max_calls: u64::MAX,
     };

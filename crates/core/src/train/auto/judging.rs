@@ -32,7 +32,7 @@ pub(super) fn weigh(run: &mut Run, llm: &Llm, judge: &dyn Judge, tune: &[Case]) 
         (case, rows.take(TOP).map(|n| case.items[n]).collect::<Vec<ItemId>>())
     });
     let choices = share.spend(lists, |(case, items)| {
-        let briefing = run.pipeline.briefing(case.signals, case.history, case.asker);
+        let briefing = run.pipeline.briefing(case.signals, case.history, case.asker)?;
         Ok(Marks::choice(&judge.assess(briefing.brief(), &items)?))
     })?;
     let (weights, trust) = earned_weights(&choices, Marks::LEN);

@@ -31,7 +31,7 @@ pub(super) fn train(run: &mut Run) -> Result<()> {
     let tune = &mut learn_hints(run, &held_out, checked, &before)?[..];
 
     let Some(llm) = training.llm else { return Ok(()) };
-    let judge = judge(llm, &run.content.catalog, &settings.judge, seed);
+    let judge = judge(llm, &run.content.catalog, &settings.judge, training.method, seed);
     // Without users there are no profiles to keep, and too few descriptions to be worth the tokens.
     if settings.srlf.reflect && folds.timelines.iter().any(|timeline| timeline.user.is_some()) {
         memory::learn(run, llm, judge.as_ref())?;

@@ -1,8 +1,10 @@
-use std::num::{NonZeroU64, NonZeroUsize};
+mod lab;
+
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use lab::{EvaluateArgs, Paper, ReproduceArgs, Setting, SplitName};
 use reflectrec_core::{Method, Mode};
 
 use crate::data::SOURCES;
@@ -45,6 +47,11 @@ pub enum Command {
         after_help = "Example:\n  reflectrec evaluate events.csv --items items.csv --methods auto,sasrec,sknn"
     )]
     Evaluate(EvaluateArgs),
+    /// Measure a paper's tables, and print the published figures beside ours
+    #[command(
+        after_help = "Examples:\n  reflectrec reproduce srlf\n  reflectrec reproduce re2llm movie=hetrec.zip --setting paper --llm openai:gpt-4"
+    )]
+    Reproduce(ReproduceArgs),
     /// Show or clear the cache of LLM answers and text vectors
     Cache(CacheArgs),
     /// List or fetch the papers' data sets
@@ -90,7 +97,7 @@ pub enum DataCommand {
     },
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Servers")]
 pub struct ServerArgs {
     /// The OpenAI-compatible server of `openai:NAME` models. Its key comes from OPENAI_API_KEY
@@ -117,7 +124,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
         .ok_or("it must be a number of dollars, such as 2.50")
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Debug)]
 pub struct BudgetArgs {
     /// A stronger model that reflects, while --llm judges [default: --llm does both]
     #[arg(long, value_name = "LLM")]
@@ -145,15 +152,15 @@ pub struct CacheArgs {
 }
 
 /// What `demo` and `train` share.
-#[derive(Args)]
+#[derive(Args, Clone, Debug)]
 pub struct LearningArgs {
     /// The language model: a Hugging Face name, a folder, `openai:NAME`, or `none`
     #[arg(long, default_value = "HuggingFaceTB/SmolLM2-360M-Instruct")]
     pub llm: String,
 
-    /// The text encoder, in the same forms
-    #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
-    pub encoder: String,
+    /// The text encoder, in the same forms [default: sentence-transformers/all-MiniLM-L6-v2]
+    #[arg(long)]
+    pub encoder: Option<String>,
 
     #[command(flatten)]
     pub budget: BudgetArgs,
@@ -286,69 +293,6 @@ pub struct UpdateArgs {
 
     #[command(flatten)]
     pub servers: ServerArgs,
-
-    #[command(flatten)]
-    pub reading: ReadingArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum SplitName {
-    /// The latest fifth of the events
-    Time,
-    /// Each user's last event
-    LeaveLastOut,
-    /// Sessions in order, 7:1:2
-    Ratio,
-}
-
-#[derive(Args)]
-pub struct EvaluateArgs {
-    /// Event files or folders, or `-` for standard input
-    #[arg(required = true)]
-    pub events: Vec<PathBuf>,
-
-    /// The methods to compare. The others are tested against the first
-    #[arg(long, required = true, value_delimiter = ',', value_parser = methods())]
-    pub methods: Vec<Method>,
-
-    /// Which events are held out [default: time, or leave-last-out where there are no times]
-    #[arg(long, value_enum)]
-    pub split: Option<SplitName>,
-
-    /// Train on the whole log, and test on these queries, each with a `target`
-    #[arg(long, value_name = "QUERIES.jsonl", conflicts_with = "split")]
-    pub test: Option<PathBuf>,
-
-    /// Rank each target among N items in all, drawn at random [default: the whole catalogue]
-    #[arg(long, value_name = "N")]
-    pub candidates: Option<usize>,
-
-    /// Train on only N sessions
-    #[arg(long, value_name = "N")]
-    pub few_shot: Option<usize>,
-
-    /// Test on only N queries
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-
-    /// The cut-offs of HR, NDCG and MRR
-    #[arg(short, value_delimiter = ',', default_value = "5,10", value_name = "N")]
-    pub k: Vec<NonZeroUsize>,
-
-    /// Train each method with N seeds, counting up from --seed
-    #[arg(long, default_value = "1", value_name = "N")]
-    pub seeds: NonZeroU64,
-
-    /// The mode of `auto`
-    #[arg(long, default_value = "fast", value_parser = modes())]
-    pub mode: Mode,
-
-    /// Also write the table to a .json, .csv or .md file (may be repeated)
-    #[arg(long, value_name = "FILE")]
-    pub report: Vec<PathBuf>,
-
-    #[command(flatten)]
-    pub learning: LearningArgs,
 
     #[command(flatten)]
     pub reading: ReadingArgs,

@@ -1,0 +1,76 @@
+//! A log split into what trains and what is asked.
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail};
+use reflectrec_core::Query;
+use reflectrec_core::evaluation::{Protocol, Scorer, Test};
+use reflectrec_data::Dataset;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use crate::recommend::read_lines;
+
+/// Training events and test queries, on which any number of methods can be measured.
+pub struct Bench {
+    pub(crate) training: Dataset,
+    pub(crate) tests: Vec<Test>,
+    pub(crate) queries: Vec<Query>,
+    /// The protocol in words.
+    pub(crate) about: String,
+    pub(crate) validation: Option<Box<Bench>>,
+    ks: Vec<usize>,
+    digest: OnceLock<String>,
+}
+
+impl Bench {
+    /// `ks` are the cut-offs of HR, NDCG and MRR. With `validated`, it also has queries to tune on.
+    pub fn new(mut dataset: Dataset, protocol: Protocol, ks: &[usize], validated: bool) -> Result<Self> {
+        let validation = validated.then(|| {
+            let mut dataset = dataset.clone();
+            let split = protocol
+                .clone()
+                .validation(&mut dataset)
+                .context("there is no validation data to tune on")?;
+            anyhow::Ok(Box::new(Self::of(dataset, split, ks)))
+        });
+        let (validation, split) = (validation.transpose()?, protocol.apply(&mut dataset)?);
+        Ok(Self { validation, ..Self::of(dataset, split, ks) })
+    }
+
+    fn of(training: Dataset, (tests, about): (Vec<Test>, String), ks: &[usize]) -> Self {
+        let queries =
+            tests.iter().map(|test| Query { k: ks.iter().copied().max(), ..test.query.clone() }).collect();
+        Self { training, tests, queries, about, validation: None, ks: ks.to_vec(), digest: OnceLock::new() }
+    }
+
+    pub(crate) fn scorer(&self) -> Scorer<'_> {
+        Scorer::new(&self.tests, &self.training, &self.ks)
+    }
+
+    /// Of all that a method gets to see.
+    pub(crate) fn digest(&self) -> &str {
+        self.digest.get_or_init(|| {
+            let (mut digest, Dataset { catalog, sessions, .. }) = (Sha256::new(), &self.training);
+            let mut text = BufWriter::new(&mut digest);
+            serde_json::to_writer(&mut text, catalog).expect("a digest takes any bytes");
+            write!(text, "{sessions:?}{:?}", self.queries).expect("a digest takes any bytes");
+            drop(text);
+            format!("{:x}", digest.finalize())
+        })
+    }
+}
+
+pub fn read_tests(path: &Path) -> Result<Vec<Test>> {
+    let test = |mut fields: Map<String, Value>| {
+        let target = match fields.remove("target") {
+            Some(Value::String(id)) => id,
+            Some(number) if number.is_u64() || number.is_i64() => number.to_string(),
+            _ => bail!("a test query needs a `target`, which is an item's id"),
+        };
+        Ok(Test { query: serde_json::from_value(fields.into())?, target })
+    };
+    Ok(read_lines(path, test)?.into_iter().map(|pair| pair.1).collect())
+}

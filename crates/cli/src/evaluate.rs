@@ -2,7 +2,6 @@ use std::io::Write;
 
 use anyhow::Result;
 use reflectrec_core::evaluation::{Protocol, Split};
-use reflectrec_data::{DatasetBuilder, ReadOptions};
 
 use crate::args::{EvaluateArgs, SplitName};
 use crate::config::Config;
@@ -19,7 +18,7 @@ pub fn run(args: &EvaluateArgs, models: &Models, out: &mut impl Write) -> Result
         SplitName::LeaveLastOut => Split::LeaveLastOut,
         SplitName::Ratio => Split::Ratio,
     }));
-    let dataset = args.reading.read(DatasetBuilder::default(), &args.events, &ReadOptions::default())?;
+    let dataset = args.reading.read(&args.events)?;
     reading::describe(&dataset, &mut std::io::stderr())?;
     let protocol = Protocol {
         split,

@@ -1,65 +1,31 @@
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reflectrec_core::{Method, Model, Text};
-use serde_json::{Value, json};
 
 use crate::args::LessonsArgs;
 
 pub fn run(args: &LessonsArgs, out: &mut impl Write) -> Result<()> {
     let model = Model::load(&args.model)?;
-    let profile = args
-        .user
-        .as_deref()
-        .map(|user| {
-            anyhow::Ok((
-                user,
-                model.profile(user).with_context(|| format!("the model has no user `{user}`"))?,
-            ))
-        })
-        .transpose()?;
-    let description = args
-        .item
-        .as_deref()
-        .map(|item| {
-            anyhow::Ok((
-                item,
-                model.description(item).with_context(|| format!("the model has no item `{item}`"))?,
-            ))
-        })
-        .transpose()?;
-    let everything = profile.is_none() && description.is_none();
+    let lessons = model.lessons(args.user.as_deref(), args.item.as_deref())?;
     if args.json {
-        let profiles =
-            profile.iter().map(|pair| (pair.0, &pair.1)).chain(model.profiles().filter(|_| everything));
-        let descriptions = description
-            .iter()
-            .map(|pair| (pair.0, &pair.1))
-            .chain(model.descriptions().filter(|_| everything));
-        let lessons = json!({
-            "hints": model.hints(),
-            "hint_weight": model.hint_weight(),
-            "profiles": as_json("user", profiles),
-            "descriptions": as_json("item", descriptions),
-        });
         return Ok(writeln!(out, "{lessons}")?);
     }
-
-    if let Some((user, text)) = &profile {
-        print_text(&format!("The profile of {user}"), text, out)?;
+    if let Some((user, text)) = args.user.as_ref().and_then(|user| Some((user, model.profile(user)?))) {
+        print_text(&format!("The profile of {user}"), &text, out)?;
     }
-    if let Some((id, text)) = &description {
-        let catalog = model.catalog();
-        if let Some(item) = catalog.find(id) {
-            writeln!(
-                out,
-                "In the catalogue: {}",
-                [catalog.name(item), &catalog.facts(item)].join(". ").trim_end()
-            )?;
-        }
-        print_text(&format!("The description of {id}"), text, out)?;
+    let catalog = model.catalog();
+    if let Some((id, item, text)) =
+        args.item.as_ref().and_then(|id| Some((id, catalog.find(id)?, model.description(id)?)))
+    {
+        writeln!(
+            out,
+            "In the catalogue: {}",
+            [catalog.name(item), &catalog.facts(item)].join(". ").trim_end()
+        )?;
+        print_text(&format!("The description of {id}"), &text, out)?;
     }
-    if everything {
+    if args.user.is_none() && args.item.is_none() {
         print_hints(&model, out)?;
         let (profiles, descriptions) = (model.profiles().len(), model.descriptions().len());
         if profiles + descriptions > 0 {
@@ -70,10 +36,6 @@ pub fn run(args: &LessonsArgs, out: &mut impl Write) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn as_json<'a>(key: &str, texts: impl Iterator<Item = (&'a str, &'a Text)>) -> Value {
-    texts.map(|(id, text)| json!({ key: id, "text": text.current(), "initial": text.initial, "versions": text.versions })).collect()
 }
 
 fn print_text(heading: &str, text: &Text, out: &mut impl Write) -> Result<()> {

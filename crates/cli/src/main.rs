@@ -16,6 +16,7 @@ mod models;
 mod reading;
 mod recommend;
 mod reproduce;
+mod serve;
 mod summary;
 mod train;
 mod update;
@@ -26,9 +27,13 @@ use std::process::ExitCode;
 use args::{Cli, Command};
 use clap::Parser;
 
+/// A query makes many small allocations, and reads vectors at random, which huge pages speed up.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let Cli { command, cache_dir } = Cli::parse();
-    let models = models::Models::new(cache_dir);
+    let models = std::sync::Arc::new(models::Models::new(cache_dir));
     let mut out = BufWriter::new(std::io::stdout());
     let done = match command {
         Command::Demo(args) => demo::run(args, &models, &mut out),
@@ -39,6 +44,7 @@ fn main() -> ExitCode {
         Command::Data(args) => data::run(&args, models.bars.as_ref(), &mut out),
         Command::Evaluate(args) => evaluate::run(&args, &models, &mut out),
         Command::Reproduce(args) => reproduce::run(args, &models, &mut out),
+        Command::Serve(args) => serve::run(args, models.clone()),
         Command::Cache(args) => cache::run(&args, &models, &mut out),
         Command::Lessons(args) => lessons::run(&args, &mut out),
     };

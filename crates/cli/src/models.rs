@@ -1,15 +1,14 @@
 //! Opens the LLMs and the encoder that the flags name, behind one cache and one wallet.
 
-use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use reflectrec_core::{Model, Seat};
 use reflectrec_llm::embedded::{Bert, Engine};
 use reflectrec_llm::remote::{Embeddings, Endpoint, Purpose, Server, ServerSettings, Traffic};
-use reflectrec_llm::{Cache, Encoder, Llm, Wallet};
+use reflectrec_llm::{Cache, Encoder, Llm, Wallet, lock};
 
 use crate::args::ServerArgs;
 use crate::bars::Bars;
@@ -21,11 +20,11 @@ pub struct Models {
     pub bars: Arc<Bars>,
     cache_dir: Option<PathBuf>,
     /// Opened on first use: fast mode needs none.
-    cache: OnceCell<Arc<Cache>>,
-    wallet: OnceCell<Arc<Wallet>>,
-    servers: RefCell<Vec<(Seat, Arc<Server>)>>,
+    cache: OnceLock<Arc<Cache>>,
+    wallet: OnceLock<Arc<Wallet>>,
+    servers: Mutex<Vec<(Seat, Arc<Server>)>>,
     /// By name, so that a command that trains many times loads each once.
-    engines: RefCell<BTreeMap<String, Arc<Engine>>>,
+    engines: Mutex<BTreeMap<String, Arc<Engine>>>,
 }
 
 /// A model's name, as it can be opened again from any folder.
@@ -70,10 +69,10 @@ impl Models {
         Self {
             bars: Arc::default(),
             cache_dir,
-            cache: OnceCell::new(),
-            wallet: OnceCell::new(),
-            servers: RefCell::default(),
-            engines: RefCell::default(),
+            cache: OnceLock::new(),
+            wallet: OnceLock::new(),
+            servers: Mutex::default(),
+            engines: Mutex::default(),
         }
     }
 
@@ -90,13 +89,24 @@ impl Models {
         if let Some(cache) = self.cache.get() {
             return Ok(cache.clone());
         }
-        let dir = self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("reflectrec")));
-        let cache = Cache::open(&dir.context("this user has no cache folder; name one with --cache-dir")?)?;
+        let cache = Cache::open(
+            &self.cache_dir().context("this user has no cache folder; name one with --cache-dir")?,
+        )?;
         Ok(self.cache.get_or_init(|| Arc::new(cache)).clone())
     }
 
+    fn cache_dir(&self) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("reflectrec")))
+    }
+
+    /// Removes the cached answers about a user, and returns how many there were.
+    pub fn forget(&self, user: &str) -> Result<usize> {
+        let exists = self.cache_dir().is_some_and(|dir| Cache::exists(&dir));
+        Ok(if exists { self.cache()?.forget_user(user)? } else { 0 })
+    }
+
     fn engine(&self, name: &str) -> Result<Arc<Engine>> {
-        let mut engines = self.engines.borrow_mut();
+        let mut engines = lock(&self.engines);
         if !engines.contains_key(name) {
             engines.insert(name.to_owned(), Arc::new(Engine::open(name, self.bars.clone())?));
         }
@@ -105,16 +115,16 @@ impl Models {
 
     /// Whether every LLM server so far has a price.
     pub fn knows_prices(&self) -> bool {
-        self.servers.borrow().iter().all(|(seat, server)| *seat == Seat::Encoder || server.price().is_some())
+        lock(&self.servers).iter().all(|(seat, server)| *seat == Seat::Encoder || server.price().is_some())
     }
 
     pub fn server(&self, seat: Seat) -> Option<Arc<Server>> {
-        self.servers.borrow().iter().find(|server| server.0 == seat).map(|server| server.1.clone())
+        lock(&self.servers).iter().find(|server| server.0 == seat).map(|server| server.1.clone())
     }
 
     /// What this run sent to servers, whether or not it succeeded.
     pub fn print_traffic(&self, cut_short: bool) {
-        for (_, server) in self.servers.borrow().iter() {
+        for (_, server) in lock(&self.servers).iter() {
             let Traffic { answered, failed, tokens, cached_tokens } = server.traffic();
             let cost = server
                 .price()
@@ -129,7 +139,7 @@ impl Models {
                 );
             }
         }
-        if cut_short && self.servers.borrow().iter().any(|server| server.1.traffic().answered > 0) {
+        if cut_short && lock(&self.servers).iter().any(|server| server.1.traffic().answered > 0) {
             eprintln!("The answers so far are cached, so the same command goes on from here");
         }
     }
@@ -144,7 +154,7 @@ impl Opener<'_> {
     }
 
     /// The LLM of deep mode: the flag's, or else the model's own. The model also gets its encoder, if it needs that.
-    pub fn judge_for(&self, model: &mut Model, flag: Option<&str>) -> Result<Llm> {
+    pub fn judge_for(&self, model: &Model, flag: Option<&str>) -> Result<Llm> {
         if let Some(name) =
             Name::either(None, model.encoder.as_deref())?.filter(|_| model.needs_its_encoder())
         {
@@ -193,7 +203,7 @@ impl Opener<'_> {
             "--max-usd needs the price of {model}. Add to the --config file, in dollars for a million tokens:\n\n\
              [server.prices]\n{model:?} = {{ input = 0.15, output = 0.60 }}"
         );
-        self.models.servers.borrow_mut().push((seat, server.clone()));
+        lock(&self.models.servers).push((seat, server.clone()));
         Ok(Some(server))
     }
 }

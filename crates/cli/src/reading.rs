@@ -5,7 +5,9 @@ use std::io::{Result, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use reflectrec_data::{Columns, Dataset, DatasetBuilder, DateOrder, ReadOptions, Sessions};
+use reflectrec_core::Model;
+use reflectrec_data::{Columns, Dataset, DatasetBuilder, DateOrder, ReadOptions, Sessions, Source};
+use reflectrec_server::read_logs;
 
 const SHOWN_FILES: usize = 3;
 
@@ -15,6 +17,9 @@ pub struct ReadingArgs {
     /// Items with their titles and any attributes (may be repeated)
     #[arg(long, value_name = "FILE")]
     items: Vec<PathBuf>,
+    /// Items that are in memory.
+    #[arg(skip)]
+    pub held_items: Vec<Source>,
 
     /// One session for each user, for each user's day, or ended by a pause such as 30m [default: by the session column, else user]
     #[arg(long, value_name = "user|day|PAUSE")]
@@ -94,11 +99,32 @@ fn weights(text: &str) -> std::result::Result<BTreeMap<String, f32>, String> {
 }
 
 impl ReadingArgs {
+    pub fn read(&self, events: &[PathBuf]) -> anyhow::Result<Dataset> {
+        self.read_sources(Source::paths(events))
+    }
+
+    pub fn read_sources(&self, events: Vec<Source>) -> anyhow::Result<Dataset> {
+        let (events, served) = read_logs(events, None, &mut BTreeMap::new())?;
+        self.build(DatasetBuilder::default(), &events, &served.unwrap_or_default())
+    }
+
+    /// For an update. The model notes how far it has read any served logs.
+    pub fn read_on_top_of(&self, model: &mut Model, events: Vec<Source>) -> anyhow::Result<Dataset> {
+        let mut cursors = std::mem::take(&mut model.logs);
+        let (events, served) = read_logs(events, Some(model), &mut cursors)?;
+        model.logs = cursors;
+        self.build(
+            DatasetBuilder::on_top_of(model.catalog()),
+            &events,
+            served.as_ref().unwrap_or(&model.reading),
+        )
+    }
+
     /// `earlier` holds for all that the flags leave unsaid.
-    pub fn read(
+    fn build(
         &self,
         builder: DatasetBuilder,
-        events: &[PathBuf],
+        events: &[Source],
         earlier: &ReadOptions,
     ) -> anyhow::Result<Dataset> {
         let or =
@@ -126,7 +152,9 @@ impl ReadingArgs {
             events: self.types.clone().or_else(|| earlier.events.clone()),
             core: self.k_core.or(earlier.core),
         };
-        Ok(builder.with(options).read(events, &self.items)?)
+        Ok(builder
+            .with(options)
+            .read_sources(events, &[Source::paths(&self.items), self.held_items.clone()].concat())?)
     }
 }
 

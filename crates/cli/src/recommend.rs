@@ -7,10 +7,10 @@ use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
 use reflectrec_core::{Answer, Deep, Mode, Model, Query};
 use reflectrec_llm::remote::Purpose;
-use reflectrec_llm::{Progress, Unit};
+use reflectrec_llm::{Llm, Progress, Unit};
 use serde_json::{Map, Value};
 
-use crate::args::{RecommendArgs, ServerArgs};
+use crate::args::{JudgeArgs, RecommendArgs, ServerArgs};
 use crate::bars::Bars;
 use crate::config::Config;
 use crate::models::Models;
@@ -21,8 +21,8 @@ const BATCH: usize = 1024;
 const FILE_RETRIES: u32 = 6;
 
 pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result<()> {
-    let mut model = Model::load(&args.model)?;
-    let mode = args.mode.unwrap_or(if model.method().is_only_an_llm() { Mode::Deep } else { Mode::Fast });
+    let model = Model::load(&args.model)?;
+    let mode = args.mode.unwrap_or(model.default_mode());
     model.check_mode(mode)?;
     let mut queries = match &args.input {
         Some(path) => read_lines(path, |fields| Ok(serde_json::from_value::<Query>(fields.into())?))?,
@@ -54,12 +54,8 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
         return Ok(());
     }
 
-    let servers = ServerArgs { llm_url: args.llm_url.clone(), ..ServerArgs::default() };
-    let mut settings = Config::read(args.config.as_deref())?.server;
     // Nobody waits on a single line of a file, so it is worth more tries.
-    settings.retries = settings.retries.or(args.input.is_some().then_some(FILE_RETRIES));
-    let llm =
-        models.opener(&servers, settings, Purpose::Answering).judge_for(&mut model, args.llm.as_deref())?;
+    let llm = open_judge(&args.judge, &model, args.input.is_some().then_some(FILE_RETRIES), models)?;
     let deep = model.deep(&llm)?;
     let (lines, queries): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
     let (mut lines, mut causes, bars) =
@@ -76,6 +72,14 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
         eprintln!("{}", repairs_line(repairs));
     }
     Ok(())
+}
+
+/// The LLM of deep mode. `retries` holds where the settings have none.
+pub fn open_judge(args: &JudgeArgs, model: &Model, retries: Option<u32>, models: &Models) -> Result<Llm> {
+    let servers = ServerArgs { llm_url: args.llm_url.clone(), ..ServerArgs::default() };
+    let mut settings = Config::read(args.config.as_deref())?.server;
+    settings.retries = settings.retries.or(retries);
+    models.opener(&servers, settings, Purpose::Answering).judge_for(model, args.llm.as_deref())
 }
 
 /// Hands each answer to `take`, in order.

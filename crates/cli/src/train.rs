@@ -3,7 +3,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use reflectrec_core::{HintFile, Method, Model, Seat, Training, forecast, train};
-use reflectrec_data::{Dataset, DatasetBuilder, ReadOptions};
+use reflectrec_data::Dataset;
 use reflectrec_llm::Llm;
 use reflectrec_llm::remote::Purpose;
 
@@ -18,7 +18,7 @@ const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     Model::check_destination(&args.out)?;
     let hints = HintFile::read(&args.out)?;
-    let dataset = args.reading.read(DatasetBuilder::default(), &args.events, &ReadOptions::default())?;
+    let dataset = args.reading.read(&args.events)?;
     reading::describe(&dataset, &mut std::io::stderr())?;
     let setup = Setup::new(&dataset, args.method, &args.learning, models)?;
     if args.dry_run {

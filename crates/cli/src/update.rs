@@ -2,7 +2,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use reflectrec_core::{HintFile, Method, Model, Training, update};
-use reflectrec_data::DatasetBuilder;
+use reflectrec_data::Source;
 use reflectrec_llm::remote::Purpose;
 
 use crate::args::UpdateArgs;
@@ -14,9 +14,13 @@ use crate::{reading, train};
 pub fn run(args: &UpdateArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     let opener =
         models.opener(&args.servers, Config::read(args.config.as_deref())?.server, Purpose::Training);
-    let (_turn, model) = (Model::reserve(&args.model)?, Model::load(&args.model)?);
+    let (_turn, mut model) = (Model::reserve(&args.model)?, Model::load(&args.model)?);
     let hints = HintFile::read(&args.model)?;
-    let new = args.reading.read(DatasetBuilder::on_top_of(model.catalog()), &args.events, &model.reading)?;
+    let served = Some(reflectrec_server::default_log(&args.model)?)
+        .filter(|log| args.events.is_empty() && log.is_file());
+    let new = args
+        .reading
+        .read_on_top_of(&mut model, Source::paths(&Vec::from_iter(args.events.iter().chain(&served))))?;
     reading::describe(&new, &mut std::io::stderr())?;
 
     let reflects = |_: &Name| model.method() == Method::Auto;

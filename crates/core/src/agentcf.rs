@@ -5,7 +5,7 @@
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::{Generation, Llm, Progress};
+use reflectrec_llm::{About, Generation, Llm, Progress};
 
 use crate::budget::Share;
 use crate::judge::{Brief, PREAMBLE, Prompts};
@@ -65,6 +65,7 @@ impl<'a> Agents<'a> {
             while let wave = share.wave(&mut pairs, llm.writing_width())
                 && !wave.is_empty()
             {
+                let _about = About::users(wave.iter().filter_map(|pair| timelines[pair.owner].user));
                 if share.paid(self.step(wave.clone()))?.is_some() {
                     wave.iter().for_each(|pair| reached[pair.owner] = true);
                 }

@@ -14,6 +14,7 @@ pub(crate) struct Case<'a> {
     pub signals: Signals<'a>,
     /// The user, or the session where there is none. Cases of one owner are one draw.
     pub owner: u32,
+    pub user: Option<&'a str>,
     pub asker: Asker<'a>,
     pub history: &'a [ItemId],
     /// The target, then its rivals, then any items that only stand for the rest of the catalogue.

@@ -16,6 +16,8 @@ pub enum Error {
 
     #[error("{0}")]
     Query(String),
+    #[error("{problem}")]
+    Field { field: &'static str, problem: String },
 
     #[error(
         "no session has two events, so there is no next item to learn from. Check the user or session \

@@ -14,6 +14,11 @@ pub(crate) fn row(values: &[f32], width: usize, n: usize) -> &[f32] {
     &values[n * width..][..width]
 }
 
+/// Starts to bring values into the processor's cache, and does not wait for them.
+pub(crate) fn prefetch<T>(values: &[T]) {
+    (0..values.len()).step_by(64 / size_of::<T>()).for_each(|n| prefetch_index::prefetch_index(values, n));
+}
+
 pub(crate) fn multiply(left: Matrix, right: Matrix) -> Vec<f32> {
     let mut product = vec![0.0; left.rows() * right.cols()];
     if !product.is_empty() && left.cols() > 0 {

@@ -1,8 +1,9 @@
 //! The one query and the one answer of every interface.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
-use reflectrec_data::{Catalog, ItemId};
+use reflectrec_data::{Attribute, Catalog, ItemId};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -25,6 +26,8 @@ pub struct Query {
     #[serde(deserialize_with = "ids")]
     pub exclude: Option<Vec<String>>,
     pub filter: Option<Filter>,
+    /// Attributes, each with the most results that may share one of its values.
+    pub cap: Option<BTreeMap<String, NonZeroUsize>>,
     /// How many items to return; 10 if unset.
     pub k: Option<usize>,
 }
@@ -57,22 +60,29 @@ impl TryFrom<BTreeMap<String, Value>> for Filter {
     }
 }
 
+/// The attribute that a field of the query names.
+pub(crate) fn attribute<'a>(catalog: &'a Catalog, field: &'static str, name: &str) -> Result<&'a Attribute> {
+    catalog.attribute_named(name).map(|n| &catalog.attributes()[n]).ok_or_else(|| {
+        let known: Vec<&str> = catalog.attributes().iter().map(|attribute| attribute.name.as_str()).collect();
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        Error::Field {
+            field,
+            problem: format!(
+                "the {field} names `{name}`, which is not an attribute. The items have: {known}"
+            ),
+        }
+    })
+}
+
 impl Filter {
     pub(crate) fn compile<'a>(&'a self, catalog: &'a Catalog) -> Result<impl Fn(ItemId) -> bool + 'a> {
         let mut tests = Vec::new();
         for (name, values) in &self.0 {
-            let attribute = catalog.attribute_named(name).ok_or_else(|| {
-                let known: Vec<&str> =
-                    catalog.attributes().iter().map(|attribute| attribute.name.as_str()).collect();
-                let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-                Error::Query(format!(
-                    "the filter names `{name}`, which is not an attribute. The items have: {known}"
-                ))
-            })?;
-            let attribute = &catalog.attributes()[attribute];
+            let attribute = attribute(catalog, "filter", name)?;
             let number = |value: &String| {
-                value.parse().map_err(|_| {
-                    Error::Query(format!("`{name}` holds numbers, and the filter has `{value}`"))
+                value.parse().map_err(|_| Error::Field {
+                    field: "filter",
+                    problem: format!("`{name}` holds numbers, and the filter has `{value}`"),
                 })
             };
             let numbers: Vec<f64> =
@@ -129,7 +139,8 @@ fn id_text<E: serde::de::Error>(value: Value) -> Result<String, E> {
     }
 }
 
-fn id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+/// Reads an id as a query does.
+pub fn id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     Option::<Value>::deserialize(input)?.map(id_text).transpose()
 }
 

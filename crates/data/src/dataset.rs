@@ -5,7 +5,7 @@ use crate::columns::{HISTORY, ITEM, OWN_ID, OWNER, SESSION, TIME, TITLE, USER, n
 use crate::error::unreadable;
 use crate::events::EventLog;
 use crate::items::CatalogBuilder;
-use crate::source::Walker;
+use crate::source::{Source, Walker};
 use crate::table::Table;
 use crate::{Catalog, DateOrder, Error, ItemId, ReadOptions, Result};
 
@@ -115,13 +115,16 @@ impl DatasetBuilder {
         Self { options, ..self }
     }
 
-    /// A path is a file of any supported form, a folder, or `-` for standard input.
-    pub fn read(mut self, events: &[impl AsRef<Path>], items: &[impl AsRef<Path>]) -> Result<Dataset> {
-        let paths = items.iter().map(|path| (path.as_ref(), Kind::Items));
-        for (path, kind) in paths.chain(events.iter().map(|path| (path.as_ref(), Kind::Events))) {
-            self.add(&path.display().to_string(), kind, |walker| walker.path(path))?;
+    pub fn read(self, events: &[impl AsRef<Path>], items: &[impl AsRef<Path>]) -> Result<Dataset> {
+        self.read_sources(&Source::paths(events), &Source::paths(items))
+    }
+
+    pub fn read_sources(mut self, events: &[Source], items: &[Source]) -> Result<Dataset> {
+        let sources = items.iter().map(|source| (source, Kind::Items));
+        for (source, kind) in sources.chain(events.iter().map(|source| (source, Kind::Events))) {
+            self.add(&source.name(), kind, |walker| walker.walk(source))?;
             if kind == Kind::Items && !self.updating && !self.catalog.listed().contains(&true) {
-                return Err(unreadable(&path.display().to_string(), "it holds no items"));
+                return Err(unreadable(&source.name(), "it holds no items"));
             }
         }
         self.finish()

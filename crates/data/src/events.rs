@@ -13,8 +13,6 @@ use crate::table::{Row, Table};
 use crate::when::Calendar;
 use crate::{Error, ItemId, ReadOptions, Result, Sessions, numbers};
 
-/// Unless they are asked for, types that begin so are the opposite of a choice.
-const UNDOING: [&str; 8] = ["remove", "cancel", "refund", "return", "dislike", "unlike", "delete", "skip"];
 const MAX_TYPES: usize = 1000;
 
 #[derive(Clone, Copy, Default)]
@@ -179,15 +177,7 @@ impl EventLog {
         if let Some(&weight) = self.types.get(kind) {
             return weight;
         }
-        let name = fold(kind);
-        let weight = match &options.events {
-            Some(weights) => weights
-                .iter()
-                .find(|pair| fold(pair.0) == name)
-                .map(|pair| *pair.1)
-                .filter(|&weight| weight > 0.0),
-            None => (!UNDOING.iter().any(|start| name.starts_with(start))).then_some(1.0),
-        };
+        let weight = options.weight(kind);
         if self.types.len() < MAX_TYPES {
             self.types.insert(kind.to_owned(), weight);
         }

@@ -8,7 +8,7 @@ const MAX_BYTES: usize = 2048;
 const INLINE_BYTES: usize = 15;
 
 /// What exports write for no value.
-pub(crate) fn is_missing(cell: &str) -> bool {
+pub fn is_missing(cell: &str) -> bool {
     matches!(
         cell,
         "" | "NA"
@@ -36,7 +36,8 @@ pub fn plain_id(id: &str) -> &str {
         .unwrap_or(id)
 }
 
-pub(crate) fn check(id: &str) -> Result<(), String> {
+/// Refuses an id that is too long, or that a spreadsheet has rounded.
+pub fn check(id: &str) -> Result<(), String> {
     if id.len() > MAX_BYTES {
         return Err(format!("the id {} is past the limit of {MAX_BYTES} bytes", quote(id)));
     }

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::columns::fold;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReadOptions {
@@ -57,6 +59,24 @@ pub enum Sessions {
     Gap(i64),
 }
 
+/// Unless they are asked for, types that begin so are the opposite of a choice.
+const UNDOING: [&str; 8] = ["remove", "cancel", "refund", "return", "dislike", "unlike", "delete", "skip"];
+
+impl ReadOptions {
+    /// How much an event of this type counts. `None` if it is left out.
+    pub fn weight(&self, kind: &str) -> Option<f32> {
+        let name = fold(kind);
+        match &self.events {
+            Some(weights) => weights
+                .iter()
+                .find(|pair| fold(pair.0) == name)
+                .map(|pair| *pair.1)
+                .filter(|&weight| weight > 0.0),
+            None => (!UNDOING.iter().any(|start| name.starts_with(start))).then_some(1.0),
+        }
+    }
+}
+
 impl Columns {
     pub(crate) fn all(&self) -> impl Iterator<Item = &str> {
         let Self { item, user, session, time, history, rating, quantity, event, title, id } = self;
@@ -81,15 +101,19 @@ impl FromStr for Sessions {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let gap = || {
-            let hours = jiff::SpanRelativeTo::days_are_24_hours();
-            let gap = text.parse::<jiff::Span>().ok()?.to_duration(hours).ok()?;
-            gap.as_nanos().try_into().ok().filter(|&gap| gap > 0).map(Self::Gap)
-        };
         match text {
             "user" => Ok(Self::User),
             "day" => Ok(Self::Day),
-            _ => gap().ok_or("it is user, day, or a pause such as 30m, 2h or 7d"),
+            _ => duration(text)
+                .map(|gap| Self::Gap(gap.as_nanos() as i64))
+                .ok_or("it is user, day, or a pause such as 30m, 2h or 7d"),
         }
     }
+}
+
+/// A time such as `30m` or `7d`, above zero and below three centuries.
+pub fn duration(text: &str) -> Option<std::time::Duration> {
+    let span =
+        text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    (1..=i64::MAX.into()).contains(&span.as_nanos()).then(|| span.unsigned_abs())
 }

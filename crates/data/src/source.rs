@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, Cursor, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use zip::ZipArchive;
@@ -41,6 +41,28 @@ const LAYOUTS: [&[&str]; 4] = [
         "movie_countries.dat",
     ],
 ];
+
+/// Where events or items come from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A file of any supported form, a folder, or `-` for standard input.
+    Path(PathBuf),
+    /// What such a file would hold, and a name for it in messages.
+    Memory { name: String, bytes: Vec<u8> },
+}
+
+impl Source {
+    pub fn paths(paths: &[impl AsRef<Path>]) -> Vec<Self> {
+        paths.iter().map(|path| Self::Path(path.as_ref().to_owned())).collect()
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Path(path) => path.display().to_string(),
+            Self::Memory { name, .. } => name.clone(),
+        }
+    }
+}
 
 pub(crate) struct Walker<'a> {
     pub options: &'a ReadOptions,
@@ -96,12 +118,12 @@ fn members(mut paths: Vec<String>) -> Vec<String> {
 }
 
 impl Walker<'_> {
-    /// `-` is standard input.
-    pub fn path(&mut self, path: &Path) -> Result<()> {
-        if path == "-" {
-            return self.reader("standard input", std::io::stdin().lock());
+    pub fn walk(&mut self, source: &Source) -> Result<()> {
+        match source {
+            Source::Path(path) if path == "-" => self.reader("standard input", std::io::stdin().lock()),
+            Source::Path(path) => self.entry(path, &Place { name: source.name(), depth: 0, found: false }),
+            Source::Memory { name, bytes } => self.reader(name, &bytes[..]),
         }
-        self.entry(path, &Place { name: path.display().to_string(), depth: 0, found: false })
     }
 
     pub fn reader(&mut self, name: &str, bytes: impl Read) -> Result<()> {

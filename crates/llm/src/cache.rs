@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use crate::subject::{subject, subjects};
 use crate::threads::lock;
 use crate::{Error, Result};
 
@@ -47,6 +48,10 @@ impl Cache {
         Self::prepare(path, connection)
     }
 
+    pub fn exists(dir: &Path) -> bool {
+        dir.join(FILE).exists()
+    }
+
     /// A cache that ends with the process.
     pub fn in_memory() -> Result<Self> {
         let path = PathBuf::from(":memory:");
@@ -61,7 +66,9 @@ impl Cache {
             if format <= FORMAT {
                 connection.execute_batch(
                     "CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, value BLOB NOT NULL);
-                     CREATE TABLE IF NOT EXISTS sends (key BLOB PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;",
+                     CREATE TABLE IF NOT EXISTS sends (key BLOB PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
+                     CREATE TABLE IF NOT EXISTS subjects (subject BLOB, key BLOB, PRIMARY KEY (subject, key)) WITHOUT ROWID;
+                     PRAGMA secure_delete = ON;",
                 )?;
             }
             if format == 0 {
@@ -90,8 +97,37 @@ impl Cache {
     pub fn clear(&self) -> Result<()> {
         self.with(|file| {
             file.execute_batch(
-                "DELETE FROM answers; DELETE FROM sends; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);",
+                "DELETE FROM answers; DELETE FROM sends; DELETE FROM subjects; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);",
             )
+        })
+    }
+
+    /// Removes the answers to all prompts about a user, and returns how many there were.
+    pub fn forget_user(&self, user: &str) -> Result<usize> {
+        self.with(|file| {
+            let (batch, subject) =
+                (file.transaction_with_behavior(TransactionBehavior::Immediate)?, [subject(user)]);
+            let removed = batch.execute(
+                "DELETE FROM answers WHERE key IN (SELECT key FROM subjects WHERE subject = ?1)",
+                subject,
+            )?;
+            batch.execute("DELETE FROM subjects WHERE subject = ?1", subject)?;
+            batch.commit()?;
+            file.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").map(|()| removed)
+        })
+    }
+
+    fn note_subjects(&self, keys: &[Key]) -> Result<()> {
+        subjects().iter().try_for_each(|subject| {
+            self.with(|file| {
+                let (batch, insert) = (
+                    file.transaction_with_behavior(TransactionBehavior::Immediate)?,
+                    "INSERT OR IGNORE INTO subjects VALUES (?1, ?2)",
+                );
+                keys.iter()
+                    .try_for_each(|key| batch.prepare_cached(insert)?.execute([subject, key]).map(drop))?;
+                batch.commit()
+            })
         })
     }
 
@@ -101,6 +137,7 @@ impl Cache {
         keys: &[Key],
         compute: impl FnOnce(&[usize]) -> Result<Vec<Vec<u8>>>,
     ) -> Result<Vec<Vec<u8>>> {
+        self.note_subjects(keys)?;
         let mut values: Vec<Option<Vec<u8>>> = self.with(|file| {
             let snapshot = file.transaction()?;
             keys.iter().map(|key| stored(&snapshot, key).optional()).collect()

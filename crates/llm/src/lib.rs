@@ -10,6 +10,7 @@ mod meter;
 mod model;
 mod progress;
 pub mod remote;
+mod subject;
 mod threads;
 mod vector;
 
@@ -23,5 +24,6 @@ pub use model::{
     Scoring,
 };
 pub use progress::{Progress, Silent, Unit};
+pub use subject::About;
 pub use threads::lock;
 pub use vector::{add_scaled, dot, normalize};

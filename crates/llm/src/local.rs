@@ -96,7 +96,8 @@ impl Local {
         let _turn = lock(&self.turn);
         if lock(&self.waiting).iter().any(|request| requests.contains(request)) {
             let batch = std::mem::take(&mut *lock(&self.waiting));
-            // After a failure each task asks again alone, and gets its own error.
+            // Each task then asks for its own: that notes whom they are about, and gives it its own error.
+            let _about = crate::About::users([]);
             self.replies(&batch).ok();
         }
     }

@@ -2,6 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::subject::{About, subjects};
+
 /// Takes a poisoned lock too, as the panic that poisoned it has been reported.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -19,8 +21,11 @@ pub(crate) fn fan_out<I: Send, T: Send>(
     }
     let mut results: Vec<Option<T>> = inputs.iter().map(|_| None).collect();
     let queue = Mutex::new(inputs.into_iter().zip(&mut results));
-    let worker =
-        || std::iter::from_fn(|| lock(&queue).next()).for_each(|(input, slot)| *slot = Some(work(input)));
+    let subjects = subjects();
+    let worker = || {
+        let _about = About::subjects(subjects.clone());
+        std::iter::from_fn(|| lock(&queue).next()).for_each(|(input, slot)| *slot = Some(work(input)));
+    };
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(worker))));
     drop(queue);
     results.into_iter().flatten().collect()

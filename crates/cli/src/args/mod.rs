@@ -1,6 +1,7 @@
 mod lab;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -52,6 +53,11 @@ pub enum Command {
         after_help = "Examples:\n  reflectrec reproduce srlf\n  reflectrec reproduce re2llm movie=hetrec.zip --setting paper --llm openai:gpt-4"
     )]
     Reproduce(ReproduceArgs),
+    /// Answer queries and collect events over HTTP
+    #[command(
+        after_help = "Example:\n  reflectrec serve model\n  curl localhost:8080/v1/recommend -d '{\"items\": [\"0110912\"]}'"
+    )]
+    Serve(ServeArgs),
     /// Show or clear the cache of LLM answers and text vectors
     Cache(CacheArgs),
     /// List or fetch the papers' data sets
@@ -237,6 +243,16 @@ pub struct RecommendArgs {
     #[arg(long, value_parser = modes())]
     pub mode: Option<Mode>,
 
+    #[command(flatten)]
+    pub judge: JudgeArgs,
+    /// Print the answer as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// What `recommend` and `serve` share.
+#[derive(Args, Clone, Default)]
+pub struct JudgeArgs {
     /// The language model of deep mode [default: the one that the model was trained with]
     #[arg(long)]
     pub llm: Option<String>,
@@ -248,10 +264,39 @@ pub struct RecommendArgs {
     /// A TOML file of settings, of which only [server] applies here
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+}
 
-    /// Print the answer as JSON
-    #[arg(long)]
-    pub json: bool,
+#[derive(Args)]
+pub struct ServeArgs {
+    /// A folder written by `train`. A new model in it is swapped in
+    pub model: PathBuf,
+    /// Any address but loopback needs a key in REFLECTREC_API_KEY
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS:PORT")]
+    pub listen: String,
+    /// Where events and what was shown are kept [default: MODEL.log.sqlite]
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+    /// Keep live sessions in Valkey or Redis, for replicas to share [default: in memory]
+    #[arg(long, env = "REFLECTREC_SESSION_STORE", hide_env_values = true, value_name = "redis://...")]
+    pub session_store: Option<String>,
+    /// A live session ends so long after its last event
+    #[arg(long, default_value = "30m", value_parser = duration, value_name = "TIME")]
+    pub session_ttl: Duration,
+    /// After so long, fast mode answers a query for deep mode
+    #[arg(long, default_value = "5s", value_parser = duration, value_name = "TIME")]
+    pub deadline: Duration,
+    /// How long the log keeps what was shown. Events stay
+    #[arg(long, default_value = "30d", value_parser = duration, value_name = "TIME")]
+    pub keep_shown: Duration,
+    /// The most queries that may wait. Any more get a 429
+    #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..=1_000_000), value_name = "N")]
+    pub queue: u32,
+    #[command(flatten)]
+    pub judge: JudgeArgs,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    reflectrec_data::duration(text).ok_or("it is a time such as 500ms, 5s, 30m or 7d")
 }
 
 #[derive(Args)]
@@ -277,7 +322,7 @@ pub struct UpdateArgs {
     /// A folder written by `train`
     pub model: PathBuf,
 
-    /// New events, which are read as the model's own were
+    /// New events, which are read as the model's own were, or the logs of `serve` [default: its log, if there is one]
     pub events: Vec<PathBuf>,
 
     /// The language model, or `none` [default: the one that the model was trained with]

@@ -91,14 +91,14 @@ impl Runner<'_> {
         let (start, opener) =
             (Instant::now(), self.models.opener(&args.servers, config.server.clone(), Purpose::Training));
         let setup = Setup::configured(&bench.training, method, args, config, self.models)?.unmeasured();
-        let mut model = setup.learn(bench.training.clone(), HintFile::default())?;
+        let model = setup.learn(bench.training.clone(), HintFile::default())?;
         let (trained, mut usage, mut repairs, mut answers) =
             (start.elapsed(), model.report().usage, None, Vec::new());
         let outcome =
             |answer: Answer| (Vec::from_iter(answer.items.into_iter().map(|item| item.id)), answer.hint);
         if method.is_only_an_llm() || (method == Method::Auto && self.mode == Mode::Deep) {
             model.check_mode(Mode::Deep)?;
-            let llm = opener.judge_for(&mut model, Some(&args.llm))?;
+            let llm = opener.judge_for(&model, Some(&args.llm))?;
             let deep = model.deep(&llm)?;
             judge_all(&deep, &bench.queries, Some(self.models.bars.as_ref()), |answer| match answer? {
                 // Fast mode's answers must not pass for the method's.

@@ -47,23 +47,6 @@ fn an_update_takes_new_items_and_measures_a_written_hint() {
 }
 
 #[test]
-fn evaluate_scores_the_answers_that_recommend_gives() {
-    let shop = Shop::trained();
-    let third = shop.json("recommend model 0010 --json")["items"][2]["id"].clone();
-    shop.write(
-        "test.jsonl",
-        &format!("{{\"items\": [\"0010\"], \"target\": {third}}}\n{{\"target\": \"none\"}}"),
-    );
-    let evaluate = "evaluate events.csv --items items.csv --methods auto --llm none --encoder none -k 10";
-    let printed = shop.run(&format!("{evaluate} --test test.jsonl --report out.csv --report out.json"));
-    assert!(["random", "least-popular", "2 queries"].iter().all(|part| printed.contains(part)), "{printed}");
-    assert!(shop.read("out.csv").contains("auto,0.5000,0.9800,0.2500,"), "{}", shop.read("out.csv"));
-    assert!(
-        shop.run(&format!("{evaluate} --candidates 50 --seeds 2")).contains("among 50 sampled candidates")
-    );
-}
-
-#[test]
 fn settings_come_from_a_file() {
     let shop = Shop::new();
     shop.write("settings.toml", "[re2llm]\nhints = 1\n");

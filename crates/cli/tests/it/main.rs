@@ -4,10 +4,14 @@ mod commands;
 mod embedded;
 mod failures;
 mod files;
+mod lab;
 mod llama;
 mod mock;
 mod providers;
 mod remote;
+mod replicas;
+mod serve;
+mod service;
 
 use std::process::Command;
 

@@ -3,6 +3,7 @@
 //! `model.json` names a data folder beside it. A save writes a new data folder, then renames a new
 //! `model.json` into place, so a crash at any moment leaves the old model or the new one whole.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
@@ -33,6 +34,7 @@ const HINTS: &str = "hints.json";
 const MEMORY: &str = "memory.json";
 const KNOWLEDGE: &str = "knowledge.json";
 const ARRAYS: &str = "arrays.safetensors";
+const DATA_FILES: [&str; 6] = [CATALOG, SESSIONS, HINTS, MEMORY, KNOWLEDGE, ARRAYS];
 
 pub(super) type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -44,6 +46,8 @@ struct Manifest<P, R> {
     encoder: Option<String>,
     #[serde(default)]
     reading: ReadOptions,
+    #[serde(default)]
+    logs: BTreeMap<String, i64>,
     pipeline: P,
     report: R,
 }
@@ -75,21 +79,31 @@ impl Model {
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
-        Self::read(folder).map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
+        Self::read(folder, false)
+            .map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
+    }
+
+    /// Also checks every byte of the data against its digest.
+    pub fn load_checked(folder: &Path) -> Result<Self> {
+        Self::read(folder, true)
+            .map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
+    }
+
+    /// The id that a model would have if it were loaded from the folder now.
+    pub fn id_in(folder: &Path) -> Option<String> {
+        Some(digest([fs::read(folder.join(MANIFEST)).ok()?]))
     }
 
     fn write(&self, folder: &Path) -> Outcome<()> {
         let files = [
-            (CATALOG, serde_json::to_vec(self.catalog())?),
-            (SESSIONS, serde_json::to_vec(&self.keys)?),
-            (HINTS, serde_json::to_vec_pretty(self.hints())?),
-            (MEMORY, serde_json::to_vec_pretty(&self.pipeline.memory)?),
-            (KNOWLEDGE, serde_json::to_vec(&self.content.knowledge)?),
-            (ARRAYS, self.arrays()?),
+            serde_json::to_vec(self.catalog())?,
+            serde_json::to_vec(&self.keys)?,
+            serde_json::to_vec_pretty(self.hints())?,
+            serde_json::to_vec_pretty(&self.pipeline.memory)?,
+            serde_json::to_vec(&self.content.knowledge)?,
+            self.arrays()?,
         ];
-        let digest =
-            files.iter().fold(Sha256::new(), |digest, (_, bytes)| digest.chain_update(bytes)).finalize();
-        let data = format!("{DATA_PREFIX}{}", &format!("{digest:x}")[..DIGEST_DIGITS]);
+        let data = format!("{DATA_PREFIX}{}", digest(&files));
         let (llm, encoder) = (self.llm.clone(), self.encoder.clone());
         let manifest = Manifest {
             reflectrec_format: FORMAT,
@@ -97,6 +111,7 @@ impl Model {
             llm,
             encoder,
             reading: self.reading.clone(),
+            logs: self.logs.clone(),
             pipeline: &self.pipeline,
             report: &self.report,
         };
@@ -106,7 +121,7 @@ impl Model {
         let lock = File::create(folder.join(LOCK))?;
         lock.lock()?;
         fs::create_dir_all(&data)?;
-        for (name, bytes) in &files {
+        for (name, bytes) in DATA_FILES.iter().zip(&files) {
             replace(folder, &data.join(name), bytes)?;
         }
         replace(folder, &folder.join(MANIFEST), &serde_json::to_vec_pretty(&manifest)?)?;
@@ -129,7 +144,7 @@ impl Model {
         text.map_or(Ok(()), |text| replace(folder, &path, text.as_bytes()))
     }
 
-    fn read(folder: &Path) -> Outcome<Self> {
+    fn read(folder: &Path, checked: bool) -> Outcome<Self> {
         // A copied or read-only folder may have no lock, and then has no writer either.
         let _lock = File::open(folder.join(LOCK)).inspect(|lock| drop(lock.lock_shared()));
         if !folder.join(MANIFEST).is_file() {
@@ -142,11 +157,15 @@ impl Model {
             )
             .into());
         }
-        let Manifest { data, llm, encoder, reading, mut pipeline, report, .. } =
+        let Manifest { data, llm, encoder, reading, logs, mut pipeline, report, .. } =
             json::<Manifest<Pipeline, Report>>(&folder.join(MANIFEST))?;
         pipeline.settings.check()?;
         ensure(is_data(&data), "the name of the data folder")?;
-        let data = folder.join(data);
+        let (name, data) = (data[DATA_PREFIX.len()..].to_owned(), folder.join(data));
+        if checked {
+            let files = DATA_FILES.iter().map(|name| read(&data.join(name))).collect::<Outcome<Vec<_>>>()?;
+            ensure(digest(files) == name, "the digest of its data")?;
+        }
         let (catalog, bytes) =
             rayon::join(|| json::<Catalog>(&data.join(CATALOG)), || read(&data.join(ARRAYS)));
         let (catalog, bytes) = (catalog?, bytes?);
@@ -177,9 +196,10 @@ impl Model {
         }
         let learned = arrays.learned(&pipeline, &vectors)?;
         let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
-        ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(&layout(&content))), "the ranker")?;
+        ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(layout(&content))), "the ranker")?;
         let behaviour = Behaviour::new(log, &content, learned);
-        Ok(Self { llm, encoder, reading, ..Self::new(content, behaviour, keys, pipeline, report) })
+        let id = Self::id_in(folder).unwrap_or_default();
+        Ok(Self { llm, encoder, reading, logs, id, ..Self::new(content, behaviour, keys, pipeline, report) })
     }
 }
 
@@ -205,6 +225,11 @@ fn check_destination(folder: &Path) -> Outcome<()> {
         }
     }
     Ok(())
+}
+
+fn digest(files: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    format!("{:x}", files.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize())[..DIGEST_DIGITS]
+        .to_owned()
 }
 
 fn is_data(name: &str) -> bool {

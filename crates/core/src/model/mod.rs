@@ -1,24 +1,25 @@
 //! A trained model: the user's ids at the edge, and the pipeline inside.
 
+mod answers;
 mod arrays;
+mod caps;
 mod deep;
 mod folder;
+mod lessons;
 mod pipeline;
 mod tensors;
 
+use std::collections::BTreeMap;
+
+pub use answers::{Deep, Unavailable};
 pub(crate) use pipeline::{Asker, Pipeline, Ranking, Request};
-use reflectrec_data::{Catalog, ItemId, ReadOptions, Session, plain_id};
-use reflectrec_llm::{Encoder, Llm, Progress};
-use rustc_hash::{FxHashMap, FxHashSet};
+use reflectrec_data::{Catalog, ReadOptions, Session, plain_id};
+use reflectrec_llm::{Encoder, Progress};
+use rustc_hash::FxHashMap;
 
-use crate::judge::{Judge, judge};
-use crate::settings::{JudgeStyle, PolicyState};
-use crate::signals::{Behaviour, Content, Signals, presence};
-use crate::{
-    Answer, Error, Hint, Method, Mode, Query, Recommendation, Repairs, Report, Result, Text, Training,
-};
-
-const DEFAULT_K: usize = 10;
+use crate::settings::PolicyState;
+use crate::signals::{Behaviour, Content, Log};
+use crate::{Method, Report, Training};
 
 /// A session's user and its own id, where the log has them.
 type Key = (Option<String>, Option<String>);
@@ -35,40 +36,10 @@ pub struct Model {
     pub encoder: Option<String>,
     /// How its files were read, for an update to read its own alike.
     pub reading: ReadOptions,
-}
-
-/// A model together with the LLM that judges for it.
-pub struct Deep<'a> {
-    model: &'a Model,
-    llm: &'a Llm,
-    judge: Box<dyn Judge + 'a>,
-}
-
-impl Deep<'_> {
-    /// If the LLM fails, fast mode answers, and the answer says why.
-    pub fn recommend(&self, query: &Query) -> Result<Answer> {
-        let model = self.model;
-        let judged =
-            |request: &Request| model.pipeline.deep(model.signals(), request, self.judge.as_ref(), true);
-        match model.answer(query, Mode::Deep, judged) {
-            Err(Error::Llm(cause)) => Ok(Answer { fallback: Some(cause.to_string()), ..model.fast(query)? }),
-            answer => answer,
-        }
-    }
-
-    /// The answers in order, worked out in batches where the LLM gains by that.
-    pub fn recommend_all<'q>(&'q self, queries: &'q [Query]) -> impl Iterator<Item = Result<Answer>> + 'q {
-        let writes = self.model.pipeline.settings.judge.style == JudgeStyle::Listwise;
-        let width = if writes { self.llm.writing_width() } else { self.llm.width() };
-        queries
-            .chunks(width)
-            .flat_map(|batch| self.llm.each_writing(batch.iter().collect(), |query| self.recommend(query)))
-    }
-
-    /// What had to be mended in a listwise judge's replies so far.
-    pub fn repairs(&self) -> Option<Repairs> {
-        self.judge.repairs()
-    }
+    /// For each served log, by its id, the number of the last event that an update took in.
+    pub logs: BTreeMap<String, i64>,
+    /// A digest of the folder that it was loaded from. Empty if it was not.
+    pub id: String,
 }
 
 impl Model {
@@ -95,6 +66,8 @@ impl Model {
             llm: None,
             encoder: None,
             reading: ReadOptions::default(),
+            logs: BTreeMap::new(),
+            id: String::new(),
         }
     }
 
@@ -122,191 +95,37 @@ impl Model {
 
     /// Whether deep mode must be given the encoder that the model was trained with.
     pub fn needs_its_encoder(&self) -> bool {
-        self.pipeline.settings.policy.state == PolicyState::Text && self.content.encoder.is_none()
+        self.pipeline.settings.policy.state == PolicyState::Text && self.content.encoder.get().is_none()
     }
 
-    pub fn set_encoder(&mut self, encoder: Encoder) {
-        self.content.encoder = Some(encoder);
+    pub fn set_encoder(&self, encoder: Encoder) {
+        self.content.encoder.get_or_init(|| encoder);
     }
 
     pub fn catalog(&self) -> &Catalog {
         &self.content.catalog
     }
 
-    pub fn hints(&self) -> &[Hint] {
-        &self.pipeline.hints.hints
-    }
-
-    /// How much of the hints' rules fast mode applies, from 0 to 1.
-    pub fn hint_weight(&self) -> f32 {
-        self.pipeline.hint_weight
-    }
-
-    /// The profiles that reflection rewrote, by user.
-    pub fn profiles(&self) -> impl ExactSizeIterator<Item = (&str, &Text)> {
-        self.pipeline.memory.profiles.iter().map(|(user, text)| (user.as_str(), text))
-    }
-
-    /// The descriptions that reflection wrote, by item id.
-    pub fn descriptions(&self) -> impl ExactSizeIterator<Item = (&str, &Text)> {
-        self.pipeline
-            .memory
-            .descriptions
-            .iter()
-            .map(|(&item, text)| (self.catalog().item(ItemId(item)).id.as_str(), text))
-    }
-
-    /// A user whom reflection did not reach has the profile of their own items. `None` for an unknown user.
-    pub fn profile(&self, user: &str) -> Option<Text> {
-        let user = plain_id(user);
-        let own = || Text {
-            initial: self.pipeline.first_profile(&self.content, &self.stored_history(Some(user))),
-            ..Text::default()
-        };
-        self.knows_user(user).then(|| self.pipeline.memory.profile(Some(user)).cloned().unwrap_or_else(own))
-    }
-
-    /// What reflection added to the catalogue's text, if anything. `None` for an unknown item.
-    pub fn description(&self, id: &str) -> Option<Text> {
-        Some(self.pipeline.memory.descriptions.get(&self.catalog().find(id)?.0).cloned().unwrap_or_default())
-    }
-
     pub fn report(&self) -> &Report {
         &self.report
     }
 
+    pub fn has_times(&self) -> bool {
+        !self.behaviour.log.times.is_empty()
+    }
+
+    /// Without the user's sessions and profile. What they added to weights and item links stays until a new training.
+    pub fn without_user(self, user: &str) -> Self {
+        let (mut sessions, user) = (self.sessions(), plain_id(user));
+        sessions.retain(|session| session.user.as_deref() != Some(user));
+        let Self { content, behaviour, mut pipeline, report, llm, encoder, reading, logs, .. } = self;
+        pipeline.memory.profiles.remove(user);
+        let behaviour = Behaviour::new(Log::of(&sessions), &content, behaviour.learned);
+        let keys = sessions.into_iter().map(|session| (session.user, session.id)).collect();
+        Self { llm, encoder, reading, logs, ..Self::new(content, behaviour, keys, pipeline, report) }
+    }
+
     pub fn knows_user(&self, user: &str) -> bool {
         self.sessions_by_user.contains_key(plain_id(user))
-    }
-
-    /// Fails, with the remedy, if the model has no such mode.
-    pub fn check_mode(&self, mode: Mode) -> Result<()> {
-        let method = self.method();
-        Err(Error::Query(match mode {
-            Mode::Fast if method.is_only_an_llm() => {
-                format!("a {method} model is nothing but an LLM, so it has only --mode deep")
-            }
-            Mode::Deep if method.uses_no_llm() => {
-                format!("a {method} model has no LLM, so it has only --mode fast")
-            }
-            Mode::Deep if !self.pipeline.has_judge() => {
-                "this model was trained with --llm none, so it has only --mode fast".to_owned()
-            }
-            _ => return Ok(()),
-        }))
-    }
-
-    /// Answers in fast mode, with no LLM call.
-    pub fn recommend(&self, query: &Query) -> Result<Answer> {
-        self.check_mode(Mode::Fast)?;
-        self.fast(query)
-    }
-
-    fn fast(&self, query: &Query) -> Result<Answer> {
-        self.answer(query, Mode::Fast, |request| Ok(self.pipeline.fast(self.signals(), request, true)))
-    }
-
-    pub fn deep<'a>(&'a self, llm: &'a Llm) -> Result<Deep<'a>> {
-        self.check_mode(Mode::Deep)?;
-        Ok(Deep {
-            model: self,
-            llm,
-            judge: judge(
-                llm,
-                self.catalog(),
-                &self.pipeline.settings.judge,
-                self.method(),
-                self.pipeline.seed,
-            ),
-        })
-    }
-
-    fn signals(&self) -> Signals<'_> {
-        Signals { content: &self.content, behaviour: &self.behaviour }
-    }
-
-    /// The known items among `ids`, and the others, each once.
-    fn resolve(&self, ids: &[String]) -> (Vec<ItemId>, Vec<String>) {
-        let (mut known, mut unknown, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
-        for id in ids {
-            match self.catalog().find(id) {
-                Some(item) => known.push(item),
-                None if seen.insert(id) => unknown.push(id.clone()),
-                None => {}
-            }
-        }
-        (known, unknown)
-    }
-
-    fn stored_history(&self, user: Option<&str>) -> Vec<ItemId> {
-        let sessions = user.and_then(|user| self.sessions_by_user.get(user)).into_iter().flatten();
-        sessions.flat_map(|&session| self.behaviour.log.sessions.get(session)).copied().collect()
-    }
-
-    /// Somebody is here now, unless they are a known user whose history shows nothing new.
-    fn presence(&self, user: Option<&str>, history: &[ItemId]) -> f32 {
-        let log = &self.behaviour.log;
-        let latest = user.and_then(|user| self.sessions_by_user.get(user)?.last().copied());
-        let left = latest.filter(|&session| log.sessions.get(session).last() == history.last());
-        left.and_then(|session| log.times(session).last())
-            .map_or(1.0, |&time| presence(self.behaviour.clock.age(time)))
-    }
-
-    fn answer<'a>(
-        &'a self,
-        query: &Query,
-        mode: Mode,
-        rank: impl FnOnce(&Request) -> Result<Ranking<'a>>,
-    ) -> Result<Answer> {
-        let user = query.user.as_deref().map(plain_id);
-        let (history, unknown_items) = match &query.items {
-            Some(ids) => self.resolve(ids),
-            None => (self.stored_history(user), Vec::new()),
-        };
-        let (excluded, excluded_unknown) = self.resolve(query.exclude.as_deref().unwrap_or_default());
-        let excluded: FxHashSet<ItemId> = excluded.into_iter().collect();
-        let filter = query
-            .filter
-            .as_ref()
-            .filter(|filter| !filter.0.is_empty())
-            .map(|filter| filter.compile(self.catalog()))
-            .transpose()?;
-        let allowed = |item| !excluded.contains(&item) && filter.as_ref().is_none_or(|matches| matches(item));
-
-        let (mut candidates, mut strangers) = self.resolve(query.candidates.as_deref().unwrap_or_default());
-        candidates.retain(|&item| allowed(item));
-        candidates.sort_unstable();
-        candidates.dedup();
-        // An unknown item has no attributes, so it cannot pass a filter.
-        strangers.retain(|id| filter.is_none() && !excluded_unknown.contains(id));
-
-        let k = query.k.unwrap_or(DEFAULT_K);
-        let candidates = query.candidates.is_some().then_some(candidates.as_slice());
-        let ranking = rank(&Request {
-            history: &history,
-            asker: Asker::of(user),
-            presence: self.presence(user, &history),
-            candidates,
-            allowed: &allowed,
-            k,
-        })?;
-        let lowest = ranking.items.last().map_or(0.0, |ranked| ranked.score - 1.0);
-        let known = ranking.items.into_iter().map(|ranked| {
-            let item = self.catalog().item(ranked.item).clone();
-            Recommendation { id: item.id, title: item.title, score: ranked.score, reason: ranked.reason }
-        });
-        let unknown = strangers.into_iter().map(|id| Recommendation {
-            id,
-            title: String::new(),
-            score: lowest,
-            reason: "not in the catalogue".to_owned(),
-        });
-        Ok(Answer {
-            items: known.chain(unknown).take(k).collect(),
-            mode,
-            hint: ranking.hint.map(|hint| hint.text.clone()),
-            unknown_items,
-            fallback: None,
-        })
     }
 }

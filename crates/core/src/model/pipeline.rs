@@ -166,9 +166,9 @@ impl Pipeline {
         // The id comes first in the key, so that ties owe nothing to the order of the candidates.
         let best = strongest(items.iter().copied().zip(0..items.len()).zip(scores), k);
 
-        let layout = if explain { layout(signals.content) } else { Vec::new() };
         let ranked = best.into_iter().map(|((item, n), score)| {
-            let mut reason = if explain { ranker.reason(&layout, &evidence, item) } else { String::new() };
+            let mut reason =
+                if explain { ranker.reason(layout(signals.content), &evidence, item) } else { String::new() };
             if let Some(hint) = hint.as_ref().filter(|_| explain && self.hint_weight * lifts[n] >= NOTABLE) {
                 append(&mut reason, &format!("fits the hint \"{}\"", hint.text));
             }

@@ -119,7 +119,7 @@ impl SequenceModel {
         Reading { model: self, state, usual: log_loss(&logits) + logits[0] - (YARDSTICK as f32).ln() }
     }
 
-    pub(super) fn embedding(&self, item: ItemId) -> &[f32] {
+    pub fn embedding(&self, item: ItemId) -> &[f32] {
         row(&self.items, self.settings.width, item.index())
     }
 

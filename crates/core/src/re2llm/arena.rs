@@ -2,8 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use reflectrec_llm::Llm;
 use reflectrec_llm::lock;
+use reflectrec_llm::{About, Llm};
 
 use super::Hint;
 use crate::Result;
@@ -52,6 +52,7 @@ pub(crate) struct JudgeArena<'a> {
 
 impl JudgeArena<'_> {
     pub fn score(&self, case: &Case, hint: Option<&Hint>) -> Result<Vec<f32>> {
+        let _about = About::users(case.user);
         let brief = Hint::brief(hint, &case.signals.content.catalog, case.history);
         let marks = self.judge.assess(brief, &case.items)?;
         let scores = self.weights.scores(&marks, brief.focus());

@@ -1,7 +1,7 @@
 //! Guided reflection, for models too small to reflect in free text. It takes the paper's three steps,
 //! but the code lays out the evidence, and the model only chooses among causes and words one.
 
-use reflectrec_llm::{Generation, Llm, Message, Prompt, Scoring};
+use reflectrec_llm::{About, Generation, Llm, Message, Prompt, Scoring};
 
 use super::Hint;
 use super::causes::Cause;
@@ -32,6 +32,7 @@ pub(super) fn reflect(llm: &Llm, prompts: Prompts, case: &Case, mut causes: Vec<
 
 /// Steps one and two: the model guesses with the answer hidden, then again with it shown.
 fn choose(llm: &Llm, prompts: Prompts, case: &Case, causes: &[Cause]) -> Result<usize> {
+    let _about = About::users(case.user);
     let belief = |story: &str| -> Result<Vec<f32>> {
         let continuations =
             causes.iter().map(|cause| format!(" {}", cause.rule.prefer.aspect()).into()).collect();

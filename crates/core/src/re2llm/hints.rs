@@ -88,7 +88,7 @@ pub(crate) struct HintBase {
 
 /// A session as the policy sees it.
 pub(crate) fn state_vector(content: &Content, state: PolicyState, history: &[ItemId]) -> Result<Vec<f32>> {
-    match (state, &content.encoder) {
+    match (state, content.encoder.get()) {
         (PolicyState::Items, _) => Ok(content.vectors.session(history)),
         (PolicyState::Text, Some(encoder)) => {
             content.vectors.read_session(&content.catalog, encoder, history)

@@ -1,6 +1,6 @@
 //! Open reflection: the paper's chain of three prompts, in free text.
 
-use reflectrec_llm::{Encoder, Generation, Llm, Message, Prompt, Silent, dot, normalize};
+use reflectrec_llm::{About, Encoder, Generation, Llm, Message, Prompt, Silent, dot, normalize};
 
 use super::Hint;
 use super::file::MAX_TEXT_BYTES;
@@ -17,6 +17,7 @@ const HINT_WORDS: std::ops::RangeInclusive<usize> = 3..=40;
 const SHOWN_CANDIDATES: usize = 50;
 
 pub(super) fn reflect(llm: &Llm, prompts: Prompts, case: &Case) -> Result<Vec<Hint>> {
+    let _about = About::users(case.user);
     let rivals = case.items.iter().copied().zip(case.scores.iter().copied()).skip(1).take(case.rivals);
     let mut candidates: Vec<_> = strongest(rivals, SHOWN_CANDIDATES - 1)
         .into_iter()

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::links::{Links, strongest};
 use super::trend::{Trend, trends};
 use super::{Adapter, Clock, Content, Factors, Log, recent};
+use crate::matrix::prefetch;
 use crate::nn::SequenceModel;
 
 const LINKS_PER_ITEM: usize = 100;
@@ -172,7 +173,9 @@ impl Behaviour {
     /// Session kNN: each item's share of the votes of the sessions most like `history`.
     pub fn neighbour_votes(&self, history: &[ItemId]) -> FxHashMap<ItemId, Votes> {
         // Each session's visit is to the latest of the history's items that it has, which is so many steps old.
-        let mut overlaps: FxHashMap<u32, (f32, Visit, usize)> = FxHashMap::default();
+        let visits = recent(history).map(|(item, _)| SESSIONS_PER_ITEM.min(self.count(item) as usize)).sum();
+        let mut overlaps =
+            FxHashMap::<u32, (f32, Visit, usize)>::with_capacity_and_hasher(visits, Default::default());
         for (age, (item, weight)) in recent(history).enumerate() {
             let rarity = (1.0 + self.log.sessions.len() as f32 / (1.0 + self.count(item))).ln();
             for &visit in self.visits.get(item.index()).iter().rev().take(SESSIONS_PER_ITEM) {
@@ -184,7 +187,15 @@ impl Behaviour {
         };
         let neighbours = strongest(overlaps.iter().map(similarity), NEIGHBOUR_SESSIONS);
         let total: f32 = neighbours.iter().map(|neighbour| neighbour.1).sum();
-        let mut votes = FxHashMap::<ItemId, Votes>::default();
+        let sessions = neighbours.iter().map(|neighbour| self.log.sessions.get(neighbour.0 as usize));
+        let events: usize = sessions
+            .inspect(|events| prefetch(&events[..1]))
+            .map(|events| events.len().min(TOGETHER_WINDOW))
+            .sum();
+        let mut votes = FxHashMap::<ItemId, Votes>::with_capacity_and_hasher(
+            self.visits.len().min(2 * events),
+            Default::default(),
+        );
         for (session, similarity) in neighbours {
             for (item, _, weight) in self.around(overlaps[&session].1, TOGETHER_WINDOW) {
                 votes.entry(item).or_default().anywhere += weight * similarity / total;

@@ -4,6 +4,7 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 
 use super::{Evidence, Signals, recent};
+use crate::matrix::prefetch;
 
 /// Two ranks drawn at random are this far apart, in the root of their distance.
 const USUAL_GAP: f32 = 8.0 / 15.0;
@@ -17,7 +18,13 @@ impl Evidence<'_> {
         });
         let query = [(self.history.len() as f32).ln_1p(), self.presence, last[0], last[1]];
         let mut rows = Vec::new();
-        for &item in items {
+        for (n, &item) in items.iter().enumerate() {
+            // An item's vectors are far from the last one's, and waiting for them would take most of the time.
+            if let Some(&next) = items.get(n + 1) {
+                [content.vectors.of(next), content.vectors.reduced(next)].into_iter().for_each(prefetch);
+                behaviour.learned.network.iter().for_each(|network| prefetch(network.embedding(next)));
+                prefetch(content.facets.of(next));
+            }
             self.standing(item, &mut rows);
             rows.extend(query);
             self.behaviour(item, &mut rows);

@@ -33,7 +33,11 @@ pub(crate) struct Feature {
 }
 
 /// The features in the order that [`super::Evidence::rows`] writes them.
-pub(crate) fn layout(content: &Content) -> Vec<Feature> {
+pub(crate) fn layout(content: &Content) -> &[Feature] {
+    content.layout.get_or_init(|| features(content))
+}
+
+fn features(content: &Content) -> Vec<Feature> {
     let mut features = Vec::new();
     let mut add = |signal, subject: &str, from_llm, names: &[&str]| {
         features.extend(names.iter().map(|name| Feature {

@@ -32,6 +32,10 @@ impl Clock {
 }
 
 impl Log {
+    pub fn of(sessions: &[Session]) -> Self {
+        Self::new(sessions.iter().map(|session| (session, session.items.len())))
+    }
+
     /// So many of the first events of each session.
     pub fn new<'a>(sessions: impl Iterator<Item = (&'a Session, usize)>) -> Self {
         let mut log = Self::default();

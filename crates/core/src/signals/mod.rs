@@ -28,7 +28,9 @@ pub(crate) use links::{Links, strongest};
 pub(crate) use log::{Clock, Log};
 use phrases::Phrases;
 use reflectrec_data::{Catalog, ItemId};
+use reflectrec_llm::Encoder;
 use scales::{Scale, scales};
+use std::sync::OnceLock;
 pub(crate) use trend::presence;
 pub(crate) use vectors::Vectors;
 
@@ -55,11 +57,12 @@ pub(crate) struct Content {
     pub scales: Vec<Scale>,
     pub knowledge: Knowledge,
     /// Only for a policy that reads the text of a session.
-    pub encoder: Option<reflectrec_llm::Encoder>,
+    pub encoder: OnceLock<Encoder>,
     /// The items from here on came with an update.
     trained_items: usize,
     phrases: Phrases,
     leanings: Option<Leanings>,
+    layout: OnceLock<Vec<Feature>>,
 }
 
 impl Content {
@@ -75,7 +78,8 @@ impl Content {
         let leanings = knowledge.affinity.as_ref().map(|affinity| affinity.spread(&catalog, &vectors));
         Self {
             scales: scales(&catalog),
-            encoder: None,
+            encoder: OnceLock::new(),
+            layout: OnceLock::new(),
             leanings,
             phrases,
             facets,

@@ -1,7 +1,7 @@
 //! SRLF's loop: assess, measure the mismatch, and reflect where it is largest.
 
 use reflectrec_data::ItemId;
-use reflectrec_llm::{Llm, Progress};
+use reflectrec_llm::{About, Llm, Progress};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -94,11 +94,13 @@ impl Learner<'_> {
                 && !wave.is_empty()
             {
                 let drafted = teacher.each(wave, |mismatch| -> Result<_> {
+                    let _about = About::users(mismatch.trial.user);
                     let mut user = users[&mismatch.trial.owner].clone();
                     Ok((self.draft(mismatch, &mut user, &memory, &audiences)?, mismatch, user))
                 });
                 let revised = self.llm.each(drafted, |drafted| {
                     let (drafts, mismatch, mut user) = drafted?;
+                    let _about = About::users(mismatch.trial.user);
                     let revision =
                         Revision { learner: self, assessor, mismatch, changes: Changes::default() };
                     Ok((revision.apply(drafts, &mut user.profile, &memory)?, mismatch.trial.owner, user))
@@ -148,6 +150,7 @@ impl Learner<'_> {
             (profile.current().to_owned(), trial)
         });
         let marked = share.spend(profiled, |(profile, trial)| {
+            let _about = About::users(trial.user);
             let brief = trial.brief(&profile, memory);
             Ok((Assessor::marks(self.judge, brief, &trial.items, &self.settings.srlf)?, trial))
         })?;

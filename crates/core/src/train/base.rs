@@ -41,7 +41,7 @@ pub(super) fn fit(run: &Run) -> Fitted {
     progress.begin("Fitting the ranker", examples.len() as u64, Unit::Count("queries"));
     let pilot = examples.par_iter().step_by(1 + examples.len() / PILOT);
     let pilot: Vec<Choice> = pilot.map(|example| describe(example, pipeline).1).collect();
-    let mut base = Ranker::new(&layout, &pilot);
+    let mut base = Ranker::new(layout, &pilot);
     base.weights = logit::refit(&Vec::from_iter(&pilot), base.weights, &own, ridge);
     drop(pilot);
     let mut choices: Vec<Choice> = Vec::new();

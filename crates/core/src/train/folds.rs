@@ -45,6 +45,7 @@ pub(super) fn in_folds(owner: u32, folds: &Range<usize>) -> bool {
 pub(super) struct Example<'a> {
     pub signals: Signals<'a>,
     pub owner: u32,
+    pub user: Option<&'a str>,
     pub asker: Asker<'a>,
     pub presence: f32,
     pub history: &'a [ItemId],
@@ -54,8 +55,8 @@ pub(super) struct Example<'a> {
 impl<'a> Example<'a> {
     /// Not yet scored.
     pub fn case(&self, items: Vec<ItemId>, rivals: usize) -> Case<'a> {
-        let &Self { signals, owner, asker, history, .. } = self;
-        Case { signals, owner, asker, history, items, rivals, scores: Vec::new() }
+        let &Self { signals, owner, user, asker, history, .. } = self;
+        Case { signals, owner, user, asker, history, items, rivals, scores: Vec::new() }
     }
 
     /// For the best `k` of the whole catalogue.
@@ -69,6 +70,7 @@ impl<'a> Example<'a> {
 #[derive(Clone, Copy)]
 struct Cut<'a> {
     owner: u32,
+    user: Option<&'a str>,
     items: &'a [ItemId],
     /// When the event before the target happened.
     time: Option<i64>,
@@ -78,7 +80,13 @@ struct Cut<'a> {
 
 impl<'a> Cut<'a> {
     fn new(owner: u32, session: &'a Session, end: usize, is_last: bool) -> Self {
-        Self { owner, items: &session.items[..end], time: session.times.get(end - 2).copied(), is_last }
+        Self {
+            owner,
+            user: session.user.as_deref(),
+            items: &session.items[..end],
+            time: session.times.get(end - 2).copied(),
+            is_last,
+        }
     }
 }
 
@@ -214,6 +222,7 @@ impl<'a> Folds<'a> {
         let timelines = (0..self.held).zip(&self.timelines).zip(&self.last_times).take(MAX_LAST_EVENTS);
         let cuts = timelines.map(|((owner, timeline), &time)| Cut {
             owner,
+            user: timeline.user,
             items: &timeline.items,
             time,
             is_last: true,
@@ -224,12 +233,13 @@ impl<'a> Folds<'a> {
     fn example<'s>(&'s self, folds: &Range<usize>, cut: Cut<'s>) -> Option<Example<'s>> {
         let (owner, (&target, history)) = (cut.owner, cut.items.split_last()?);
         let behaviour = &self.views[owner as usize % self.views.len()];
-        let asker = if cut.is_last { Asker::of(self.timelines[owner as usize].user) } else { Asker::Blind };
+        let asker = if cut.is_last { Asker::of(cut.user) } else { Asker::Blind };
         let presence = presence(cut.time.map_or(0.0, |time| behaviour.clock.age(time)));
         let signals = Signals { content: self.content, behaviour };
         (in_folds(owner, folds) && !history.is_empty()).then_some(Example {
             signals,
             owner,
+            user: cut.user,
             asker,
             presence,
             history,

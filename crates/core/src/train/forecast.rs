@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 
 use super::auto::{hints, judging, memory};
 use super::sampler::MAX_REPORTED;
-use super::{Training, log_of, re2llm, srlf};
+use super::{Training, re2llm, srlf};
 use crate::cases::TOP;
 use crate::judge::{Brief, Prompts};
 use crate::knowledge::{self, Room};
 use crate::settings::{JudgeStyle, Settings};
-use crate::signals::Vectors;
+use crate::signals::{Log, Vectors};
 use crate::{Method, Result};
 
 const BYTES_PER_TOKEN: f64 = 3.7;
@@ -86,7 +86,7 @@ pub fn forecast(dataset: &Dataset, training: &Training) -> Result<Vec<Step>> {
     }
     match training.method {
         Method::Auto => {
-            let room = Room::new(catalog, &log_of(sessions), settings, training.llm);
+            let room = Room::new(catalog, &Log::of(sessions), settings, training.llm);
             plan.auto(room, catalog.len() as f64, targets, users);
         }
         Method::Re2llm => plan.re2llm(targets),

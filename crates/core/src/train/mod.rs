@@ -177,7 +177,7 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     if !method.uses_no_llm() && sessions.iter().all(|session| session.items.len() < 2) {
         return Err(Error::NoSequences);
     }
-    let log = log_of(&sessions);
+    let log = Log::of(&sessions);
     let vectors = match training.encoder.filter(|_| method.uses_an_encoder()) {
         Some(encoder) => Vectors::fit(&catalog, encoder, None, seed, progress)?,
         None => Vectors::none(&catalog),
@@ -194,8 +194,10 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
 
     progress.begin("Counting the log", 0, Unit::Count(""));
     let trained_items = catalog.len();
-    let mut content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log, trained_items);
-    content.encoder = training.encoder.filter(|_| settings.policy.state == PolicyState::Text).cloned();
+    let content = Content::new(catalog, vectors, knowledge.unwrap_or_default(), &log, trained_items);
+    if let Some(encoder) = training.encoder.filter(|_| settings.policy.state == PolicyState::Text) {
+        content.encoder.get_or_init(|| encoder.clone());
+    }
     let max_examples =
         (settings.ranker.max_examples * PLAIN_WIDTH).div_ceil(layout(&content).len().max(PLAIN_WIDTH));
     let mut folds =
@@ -219,10 +221,6 @@ pub fn train(dataset: Dataset, training: &Training) -> Result<Model> {
     drop(folds);
     let network = network.map(|network| training.catch_up(network, &log, &content, 0..log.sessions.len()));
     Ok(Model { reading, ..training.finish(content, log, network, sessions, pipeline, report) })
-}
-
-fn log_of(sessions: &[Session]) -> Log {
-    Log::new(sessions.iter().map(|session| (session, session.items.len())))
 }
 
 fn people_repeat(sessions: &[Session]) -> bool {

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use reflectrec_llm::Llm;
+use reflectrec_llm::{About, Llm};
 
 use super::folds::{FITTED, REPORT};
 use super::sampler::{Sampler, by_popularity, outcome};
@@ -80,6 +80,7 @@ fn calibrate<'a, 'j>(
     share: &Share,
 ) -> Result<(Vec<Case<'a>>, JudgeArena<'j>)> {
     let judged = share.spend(cases.enumerate(), |(n, case)| {
+        let _about = About::users(case.user);
         let assess =
             |brief: Brief| -> Result<Judged> { Ok((judge.assess(brief, &case.items)?, brief.focus())) };
         let plain = Brief { history: case.history, ..Brief::default() };

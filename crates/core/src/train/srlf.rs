@@ -1,6 +1,6 @@
 //! `srlf`: the paper's training, measured on each held-out user's last event.
 
-use reflectrec_llm::Llm;
+use reflectrec_llm::{About, Llm};
 
 use super::folds::REPORT;
 use super::sampler::{Sampler, by_popularity, outcome};
@@ -29,6 +29,7 @@ pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let rows = Share::begin(llm, "Measuring", 1.0, progress).spend(
         held_out.iter().take(training.reported()).map(|example| sampler.case(example)),
         |case| {
+            let _about = About::users(case.user);
             let judged = |asker| -> Result<_> {
                 let brief = pipeline.briefing(case.signals, case.history, asker)?;
                 let preferences = pipeline.opinions(brief.brief(), &case.items, judge.as_ref())?;

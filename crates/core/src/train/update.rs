@@ -6,8 +6,8 @@ use reflectrec_llm::Unit;
 use serde::{Deserialize, Serialize};
 
 use super::folds::Folds;
-use super::{Report, Run, Training, auto, log_of};
-use crate::signals::{Behaviour, Content, Vectors, layout};
+use super::{Report, Run, Training, auto};
+use crate::signals::{Behaviour, Content, Log, Vectors, layout};
 use crate::{Error, Method, Model, Result, seeds};
 
 /// The network goes over at least so many old events beside the new ones, so that it forgets little.
@@ -27,7 +27,7 @@ pub struct Intake {
 pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> {
     let &Training { method, ref settings, seed, progress, .. } = training;
     let (old_sessions, items) = (model.sessions(), new.catalog.len().saturating_sub(model.catalog().len()));
-    let Model { content: old, behaviour, mut pipeline, llm, encoder, reading, .. } = model;
+    let Model { content: old, behaviour, mut pipeline, llm, encoder, reading, logs, .. } = model;
     let Dataset { catalog, sessions, options, .. } = new;
     if !old.catalog.ids().all(|item| catalog.find(&old.catalog.item(item).id) == Some(item)) {
         return Err(Error::Settings(
@@ -44,12 +44,12 @@ pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> 
         }
         (_, None) => return Err(Error::Settings("this model needs its encoder for an update".to_owned())),
     };
-    let (mut knowledge, log) = (old.knowledge, log_of(&sessions));
+    let (mut knowledge, log) = (old.knowledge, Log::of(&sessions));
     if let Some(llm) = training.llm.filter(|llm| !llm.is_remote()) {
         knowledge.rate_new_items(llm, &catalog, progress)?;
     }
     let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
-    pipeline.ranker = pipeline.ranker.map(|ranker| ranker.aligned(&layout(&content)));
+    pipeline.ranker = pipeline.ranker.map(|ranker| ranker.aligned(layout(&content)));
 
     // The model has never seen the new events, so as it stands it is the view that describes them.
     progress.begin("Measuring on the new events", 0, Unit::Count(""));
@@ -77,5 +77,11 @@ pub fn update(model: Model, new: Dataset, training: &Training) -> Result<Model> 
         }));
         network = network.map(|network| training.catch_up(network, &log, &content, chosen.into_iter()));
     }
-    Ok(Model { llm, encoder, reading, ..training.finish(content, log, network, sessions, pipeline, report) })
+    Ok(Model {
+        llm,
+        encoder,
+        reading,
+        logs,
+        ..training.finish(content, log, network, sessions, pipeline, report)
+    })
 }

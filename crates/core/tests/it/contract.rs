@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use reflectrec_core::{Method, Mode, Model, Query, Settings};
+use reflectrec_core::{Method, Mode, Model, Query, Settings, Training, train};
 use reflectrec_data::Dataset;
+use reflectrec_llm::Silent;
 use serde_json::json;
 
 use crate::support::{ask, copycat, fit, ids, plain_shop, query, try_fit};
@@ -87,6 +88,28 @@ fn exclude_and_filter_always_apply() {
 }
 
 #[test]
+fn a_cap_limits_the_results_that_share_a_value_and_the_list_is_still_full() {
+    each(|ask| {
+        let answer = ask(json!({"items": ["red-map-1", "red-hat-2"], "cap": {"colour": 2, "size": 3}}));
+        let sharing = |part: usize, id: &str| {
+            ids(&answer).iter().filter(|other| other.split('-').nth(part) == id.split('-').nth(part)).count()
+        };
+        assert!(
+            answer.items.len() == 10
+                && ids(&answer).iter().all(|id| sharing(0, id) <= 2 && sharing(2, id) <= 3)
+        );
+        assert!(answer.items.is_sorted_by(|a, b| a.score >= b.score));
+        assert_eq!(ask(json!({"cap": {"colour": 1}})).items.len(), 6);
+        assert_eq!(
+            ask(json!({"candidates": ["red-hat-1", "red-hat-2", "blue-hat-1"], "cap": {"colour": 1}}))
+                .items
+                .len(),
+            2
+        );
+    });
+}
+
+#[test]
 fn a_user_stands_for_their_history() {
     let shop = plain_shop();
     let history: Vec<&str> =
@@ -143,6 +166,26 @@ fn the_seed_alone_decides_the_model() {
         if model.method() == Method::Auto {
             assert_ne!(again(1).report(), model.report());
         }
+    }
+}
+
+#[test]
+fn leaving_out_the_report_does_not_change_the_answers() {
+    let asked = Query::after(["red-map-1", "red-tent-3"]);
+    for model in MODELS.iter() {
+        let (llm, encoder) = (copycat(BUDGET), crate::support::encoder());
+        let training = Training {
+            llm: Some(&llm),
+            encoder: Some(&encoder),
+            measures: false,
+            ..Training::new(model.method(), &Silent)
+        };
+        assert_eq!(
+            ask(&train(plain_shop(), &training).unwrap(), &asked),
+            ask(model, &asked),
+            "{}",
+            model.method()
+        );
     }
 }
 

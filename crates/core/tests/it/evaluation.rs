@@ -1,5 +1,5 @@
-use reflectrec_core::evaluation::{Protocol, Scorer, Split, Test};
-use reflectrec_core::{Answer, Mode, Query, Recommendation};
+use reflectrec_core::evaluation::{Protocol, Scorer, Split, Test, tune};
+use reflectrec_core::{Method, Query, Settings};
 use reflectrec_data::Dataset;
 
 /// Ten users with two visits each. Every event is of an item of its own, named by its time.
@@ -55,26 +55,9 @@ fn samples_have_their_sizes_and_negatives_are_unseen() {
 fn figures_worked_by_hand() {
     let (dataset, tests) =
         (log(), ["1", "2", "3"].map(|target| Test { query: Query::after(["0"]), target: target.to_owned() }));
-    let run = |ids: [&str; 3]| {
-        let items = ids.map(|id| Recommendation {
-            id: id.to_owned(),
-            title: String::new(),
-            score: 0.0,
-            reason: String::new(),
-        });
-        vec![
-            Answer {
-                items: items.into(),
-                mode: Mode::Fast,
-                hint: None,
-                unknown_items: Vec::new(),
-                fallback: None
-            };
-            3
-        ]
-    };
+    let run = |ids: [&str; 3]| vec![ids.map(String::from).to_vec(); 3];
     let scorer = Scorer::new(&tests, &dataset, &[1, 3]);
-    let (good, bad) = (scorer.figures(&[run(["1", "9", "2"])]), scorer.figures(&[run(["7", "8", "9"])]));
+    let (good, bad) = (scorer.figures(&[&run(["1", "9", "2"])]), scorer.figures(&[&run(["7", "8", "9"])]));
     let means =
         Vec::from_iter(good.accuracy.iter().map(|(name, figure)| format!("{name} {:.3}", figure.mean)));
     assert_eq!(
@@ -84,5 +67,38 @@ fn figures_worked_by_hand() {
     assert_eq!((good.coverage, good.slices[0].1, good.slices[1].1), (0.03, Some(0.5), None));
     // The differences are 1, 0.5 and 0, so t is the root of 3, with two degrees of freedom.
     assert!((scorer.compare(&good, &bad).unwrap().p - 0.2254).abs() < 1e-3);
-    assert_eq!(scorer.figures(&[run(["1", "9", "2"]), run(["7", "8", "9"])]).accuracy[3].1.mean, 0.25);
+    assert_eq!(scorer.figures(&[&run(["1", "9", "2"]), &run(["7", "8", "9"])]).accuracy[3].1.mean, 0.25);
+}
+
+#[test]
+fn tuning_sees_no_test_event() {
+    for (kind, wanted) in [
+        (Split::Ratio, vec![74, 79]),
+        (Split::Time, (64..80).filter(|time| time % 5 > 0).collect()),
+        (Split::LeaveLastOut, (53..100).step_by(5).collect()),
+    ] {
+        let protocol = Protocol { split: Some(kind), ..Protocol::default() };
+        let (mut dataset, tested) = (log(), split(protocol.clone()).1);
+        let tests = protocol.validation(&mut dataset).unwrap().0;
+        let mut targets: Vec<u32> = tests.iter().map(|test| test.target.parse().unwrap()).collect();
+        targets.sort_unstable();
+        assert_eq!(targets, wanted);
+        let events = |time: &u32| dataset.counts()[dataset.catalog.find(&time.to_string()).unwrap().index()];
+        assert!(tested.iter().chain(&targets).all(|time| events(time) == 0));
+    }
+}
+
+#[test]
+fn tuning_closes_in_on_the_best_rate_and_never_does_worse_than_what_it_was_given() {
+    let search = |method, best: f32| {
+        let figure = |settings: &Settings| Ok::<_, ()>(-(settings.policy.learning_rate / best).ln().abs());
+        tune(method, &Settings::default(), 20, 0, figure).unwrap()
+    };
+    let found = search(Method::Re2llm, 0.0005).unwrap();
+    assert!(
+        (0.0004..0.0006).contains(&found.settings.policy.learning_rate) && found.trials.len() == 20,
+        "{found:?}"
+    );
+    assert_eq!(search(Method::Re2llm, 0.01).unwrap().settings, Settings::default());
+    assert!(search(Method::Popular, 0.01).is_none());
 }

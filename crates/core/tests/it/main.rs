@@ -3,6 +3,7 @@ mod evaluation;
 mod folder;
 mod hint_file;
 mod knowledge;
+mod prompted;
 mod ranker;
 mod re2llm;
 mod srlf;

@@ -1,11 +1,11 @@
 use std::sync::{Arc, Mutex};
 
-use reflectrec_core::settings::{HintChoice, JudgeStyle, ReflectionStyle};
+use reflectrec_core::settings::{HintChoice, JudgeStyle, PolicyState, ReflectionStyle};
 use reflectrec_core::{Method, Model, Query, Settings};
 use reflectrec_data::Dataset;
 use reflectrec_llm::Llm;
 
-use crate::support::{COLOURS, fit, fit_unembedded, habit, scripted, shop, try_fit};
+use crate::support::{COLOURS, ask, copycat, encoder, fit, fit_unembedded, habit, scripted, shop, try_fit};
 
 const LENGTH: usize = 60;
 
@@ -188,4 +188,39 @@ fn guided_reflection_turns_a_likelihood_judge_to_the_column_that_matters() {
     );
     let gain = model.report().stages[2].gain.unwrap();
     assert!(gain.mean > gain.margin, "{:?}", model.report());
+}
+
+#[test]
+fn each_ablation_changes_what_it_names() {
+    let trained = |change: fn(&mut Settings)| {
+        let mut settings = Settings::default();
+        change(&mut settings);
+        try_fit(shop(150, habit), Method::Re2llm, Some(&copycat(300_000)), settings, 0).unwrap()
+    };
+    let (plain, unfiltered) = (trained(|_| ()), trained(|settings| settings.re2llm.filter = false));
+    let rejected =
+        |model: &Model| model.report().reflections.as_ref().map(|tally| tally.ineffective + tally.redundant);
+    assert!(rejected(&plain) > Some(0) && rejected(&unfiltered) == Some(0) && unfiltered.hints().len() == 20);
+
+    let asked = Query::after(["red-tent-1"]);
+    let all = ask(&trained(|settings| settings.re2llm.choice = HintChoice::All), &asked).hint.unwrap();
+    assert!(plain.hints().len() > 1 && plain.hints().iter().all(|hint| all.contains(&hint.text)));
+    // An absolute reward is a log-likelihood, which is below zero.
+    let last_reward = |model: &Model| model.report().curves[0].points.last().unwrap()[1];
+    assert!(
+        last_reward(&trained(|settings| settings.policy.comparative = false)) < -1.0
+            && last_reward(&plain) >= 0.0
+    );
+    assert!(
+        trained(|settings| settings.policy.sessions = Some(3)).hints().iter().all(|hint| hint.rewards <= 3)
+    );
+
+    let (reader, folder) =
+        (trained(|settings| settings.policy.state = PolicyState::Text), tempfile::tempdir().unwrap());
+    assert_ne!(reader.report().curves, plain.report().curves);
+    reader.save(folder.path()).unwrap();
+    let loaded = Model::load(folder.path()).unwrap();
+    assert!(loaded.needs_its_encoder());
+    loaded.set_encoder(encoder());
+    assert_eq!(ask(&loaded, &asked), ask(&reader, &asked));
 }

@@ -79,8 +79,22 @@ pub fn scripted(budget: u64, script: impl Fn(&str) -> String + Send + Sync + 'st
     Llm::new(Arc::new(Scripted(script)), cache(), Some(budget))
 }
 
+/// Asked for a ranking, it lists the candidates by the words that they share with what came before them.
 pub fn copycat(budget: u64) -> Llm {
-    scripted(budget, |_| String::new())
+    scripted(budget, |prompt| {
+        let Some((before, rest)) =
+            prompt.split_once("\n\nCandidates:").filter(|_| !prompt.contains("What mistakes"))
+        else {
+            return String::new();
+        };
+        let mut lines = Vec::from_iter(rest.lines().filter(|line| line.starts_with("- ")));
+        lines.sort_by_cached_key(|line| {
+            std::cmp::Reverse(
+                words(line).map(|word| words(before).filter(|seen| *seen == word).count()).sum::<usize>(),
+            )
+        });
+        lines[..lines.len().min(10)].join("\n")
+    })
 }
 
 pub fn encoder() -> Encoder {

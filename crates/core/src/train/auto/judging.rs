@@ -3,7 +3,7 @@
 use rand::distr::Distribution;
 use rand::distr::weighted::WeightedIndex;
 use reflectrec_data::ItemId;
-use reflectrec_llm::Llm;
+use reflectrec_llm::{About, Llm};
 
 use super::super::folds::Example;
 use super::{Outcome, Run, earned_weights};
@@ -32,6 +32,7 @@ pub(super) fn weigh(run: &mut Run, llm: &Llm, judge: &dyn Judge, tune: &[Case]) 
         (case, rows.take(TOP).map(|n| case.items[n]).collect::<Vec<ItemId>>())
     });
     let choices = share.spend(lists, |(case, items)| {
+        let _about = About::users(case.user);
         let briefing = run.pipeline.briefing(case.signals, case.history, case.asker)?;
         Ok(Marks::choice(&judge.assess(briefing.brief(), &items)?))
     })?;
@@ -49,6 +50,7 @@ pub(super) fn measure(
 ) -> Result<()> {
     let share = Share::of_all(llm, MEASURING.0, MEASURING.1, run.training.progress);
     let pairs = share.spend(held_out, |example| {
+        let _about = About::users(example.user);
         let request = example.request(run.training.settings.judge.top);
         let fast = run.pipeline.fast(example.signals, &request, false);
         let before = outcome(example, &fast);

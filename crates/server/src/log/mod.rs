@@ -1,0 +1,246 @@
+//! The durable log: events, what was shown, and the unavailable items, in one SQLite file.
+//! docs/model-folder.md describes the format.
+
+mod export;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, TrySendError, sync_channel};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+pub use export::read_logs;
+use reflectrec_core::Unavailable;
+use rusqlite::{Connection, Row, TransactionBehavior};
+use tokio::sync::oneshot;
+use uuid::Uuid;
+use writer::Job;
+
+use crate::metrics::Metrics;
+use crate::sessions::Deletion;
+
+const FORMAT: i32 = 1;
+/// Marks the file as ours, in SQLite's header.
+const APPLICATION: i32 = i32::from_be_bytes(*b"rrlg");
+const BACKLOG: usize = 16_384;
+const SCHEMA: &str = "
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE events (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, time INTEGER NOT NULL,
+        item TEXT NOT NULL, user TEXT, session TEXT, type TEXT, request_id TEXT);
+    CREATE INDEX events_by_user ON events (user) WHERE user IS NOT NULL;
+    CREATE INDEX events_by_session ON events (session) WHERE session IS NOT NULL;
+    CREATE TABLE shown (request_id TEXT PRIMARY KEY, time INTEGER NOT NULL, model_id TEXT NOT NULL, mode TEXT NOT NULL,
+        user TEXT, session TEXT, items TEXT NOT NULL) WITHOUT ROWID;
+    CREATE INDEX shown_by_user ON shown (user) WHERE user IS NOT NULL;
+    CREATE INDEX shown_by_session ON shown (session) WHERE session IS NOT NULL;
+    CREATE TABLE unavailable (item TEXT PRIMARY KEY) WITHOUT ROWID;";
+const EVENTS: &str = "SELECT id, time, item, user, session, type, request_id, number FROM events";
+/// The most events that a restart looks at to bring back the live sessions.
+const REPLAYED: usize = 1_000_000;
+
+#[derive(Clone)]
+pub struct Event {
+    pub id: String,
+    /// Nanoseconds since 1970.
+    pub time: i64,
+    pub item: String,
+    pub user: Option<String>,
+    pub session: Option<String>,
+    pub kind: Option<String>,
+    pub request_id: Option<String>,
+}
+
+pub struct Shown {
+    /// It starts with its time, so the table is in time order.
+    pub request_id: String,
+    pub time: i64,
+    pub model_id: String,
+    pub mode: &'static str,
+    pub user: Option<String>,
+    pub session: Option<String>,
+    /// A JSON list of ids.
+    pub items: String,
+}
+
+/// The log's thread has too much waiting.
+#[derive(Debug)]
+pub struct Behind;
+
+impl std::fmt::Display for Behind {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("the log's disk cannot keep up")
+    }
+}
+
+pub struct Log(SyncSender<Job>);
+
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_nanosecond() as i64
+}
+
+/// Beside the model's folder and not in it, so that replacing the folder loses no event.
+pub fn default_log(model: &Path) -> Result<PathBuf> {
+    let folder = if model.file_name().is_some() { model.to_owned() } else { model.canonicalize()? };
+    Ok(folder.with_added_extension("log.sqlite"))
+}
+
+impl Event {
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let (id, time, item, user, session, kind, request_id) = row.try_into()?;
+        Ok(Self { id, time, item, user, session, kind, request_id })
+    }
+}
+
+fn check_format(file: &Connection) -> Result<()> {
+    let [application, format] = ["application_id", "user_version"]
+        .map(|name| file.pragma_query_value(None, name, |row| row.get::<_, i32>(0)));
+    ensure!(application? == APPLICATION, "it is a database, but not a log that `serve` wrote");
+    ensure!(format? <= FORMAT, "a later release wrote it. Upgrade reflectrec");
+    Ok(())
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let mut file = Connection::open(path)?;
+    file.busy_timeout(Duration::from_secs(10))?;
+    let first = file.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if first.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
+        first.execute_batch(&format!(
+            "{SCHEMA} PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};"
+        ))?;
+        let facts = [Uuid::now_v7().to_string(), format!("{}-0", now() / 1_000_000)];
+        first.execute("INSERT INTO facts VALUES ('id', ?1), ('deletions', ?2)", facts)?;
+    }
+    first.commit()?;
+    check_format(&file)?;
+    file.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")?;
+    Ok(file)
+}
+
+impl Log {
+    pub fn open(path: &Path, metrics: Arc<Metrics>) -> Result<Self> {
+        let file = connect(path)
+            .with_context(|| format!("cannot use the log {} (--log names another)", path.display()))?;
+        let (sender, jobs) = sync_channel(BACKLOG);
+        std::thread::spawn(move || writer::run(file, &jobs, &metrics));
+        Ok(Self(sender))
+    }
+
+    fn send(&self, job: Job) -> Result<()> {
+        self.0.try_send(job).map_err(|error| match error {
+            TrySendError::Full(_) => anyhow!(Behind),
+            TrySendError::Disconnected(_) => anyhow!("the log has stopped"),
+        })
+    }
+
+    /// It reaches the disk within a moment, and nobody waits for that.
+    pub fn show(&self, shown: Shown) -> Result<()> {
+        self.send(Job::Show(shown))
+    }
+
+    /// Returns once they are on the disk: each as it was first recorded, and whether that was now.
+    pub async fn record(&self, events: Vec<Event>) -> Result<Vec<(Event, bool)>> {
+        let (reply, outcome) = oneshot::channel();
+        self.send(Job::Record(events, reply))?;
+        outcome.await?.map_err(|cause| anyhow!("the log failed: {cause}"))
+    }
+
+    /// Runs after all that was sent before it.
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, outcome) = oneshot::channel();
+        self.send(Job::Call(Box::new(move |file| drop(reply.send(work(file))))))?;
+        outcome.await?.context("the log failed")
+    }
+
+    pub async fn flush(&self) -> Result<()> {
+        self.call(checkpoint).await
+    }
+
+    /// All events of the sessions that have had one since then.
+    pub async fn events_since(&self, time: i64) -> Result<Vec<Event>> {
+        let recent = format!("number > (SELECT max(number) FROM events) - {REPLAYED}");
+        let sql = format!(
+            "{EVENTS} WHERE {recent} AND session IN (SELECT session FROM events WHERE {recent} AND time > ?1) ORDER BY number"
+        );
+        self.call(move |file| file.prepare(&sql)?.query_map([time], Event::read)?.collect()).await
+    }
+
+    pub async fn unavailable(&self) -> Result<Unavailable> {
+        self.call(|file| {
+            file.prepare("SELECT item FROM unavailable")?.query_map([], |row| row.get(0))?.collect()
+        })
+        .await
+    }
+
+    pub async fn mark(&self, add: Vec<String>, remove: Vec<String>) -> Result<()> {
+        self.call(move |file| {
+            let batch = file.transaction()?;
+            for (sql, items) in [
+                ("INSERT OR IGNORE INTO unavailable VALUES (?1)", add),
+                ("DELETE FROM unavailable WHERE item = ?1", remove),
+            ] {
+                items.iter().try_for_each(|item| batch.prepare_cached(sql)?.execute([item]).map(drop))?;
+            }
+            batch.commit()
+        })
+        .await
+    }
+
+    pub async fn sessions_of(&self, user: String) -> Result<Vec<String>> {
+        let sql = "SELECT session FROM events WHERE user = ?1 AND session IS NOT NULL
+            UNION SELECT session FROM shown WHERE user = ?1 AND session IS NOT NULL";
+        self.call(move |file| file.prepare(sql)?.query_map([user], |row| row.get(0))?.collect()).await
+    }
+
+    /// Removes the user's rows, and those of their sessions that have no user. Returns how many were events.
+    pub async fn delete(&self, Deletion { user, sessions }: Deletion) -> Result<usize> {
+        let sessions = serde_json::to_string(&sessions)?;
+        self.call(move |file| {
+            let batch = file.transaction()?;
+            let theirs = "user = ?1 OR (user IS NULL AND session IN (SELECT value FROM json_each(?2)))";
+            let [events, shown] = ["events", "shown"].map(|table| {
+                batch.execute(&format!("DELETE FROM {table} WHERE {theirs}"), [&user, &sessions])
+            });
+            let events = shown.and(events)?;
+            batch.commit()?;
+            checkpoint(file).map(|()| events)
+        })
+        .await
+    }
+
+    pub async fn expire_shown(&self, before: i64) -> Result<()> {
+        let sql = "DELETE FROM shown WHERE time < ?1 AND request_id IN (SELECT request_id FROM shown ORDER BY request_id LIMIT 5000)";
+        let due = "SELECT coalesce((SELECT time < ?1 FROM shown ORDER BY request_id LIMIT 1), 0)";
+        self.call(move |file| {
+            if file.query_row(due, [before], |row| row.get(0))? {
+                file.execute(sql, [before]).map(drop)
+            } else {
+                Ok(())
+            }
+        })
+        .await
+    }
+
+    /// How far this replica has followed the others' deletions, after moving that to `to`.
+    pub async fn deletion_cursor(&self, to: Option<String>) -> Result<String> {
+        self.call(move |file| {
+            to.iter().try_for_each(|to| {
+                file.execute("UPDATE facts SET value = ?1 WHERE name = 'deletions'", [to]).map(drop)
+            })?;
+            fact(file, "deletions")
+        })
+        .await
+    }
+}
+
+fn fact(file: &Connection, name: &str) -> rusqlite::Result<String> {
+    file.query_row("SELECT value FROM facts WHERE name = ?1", [name], |row| row.get(0))
+}
+
+/// Empties the journal into the file, so that deleted rows are in neither and a copy of the file is whole.
+fn checkpoint(file: &mut Connection) -> rusqlite::Result<()> {
+    file.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+}

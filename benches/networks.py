@@ -25,8 +25,8 @@ BINARY = Path(__file__).resolve().parent.parent / "target/release/reflectrec"
 
 
 def peer(name: str) -> float:
-    settings = {"data_path": ".", "train_neg_sample_args": None, "use_gpu": False}
-    settings["load_col"] = {"inter": ["user_id", "item_id", "timestamp"]}
+    columns = {"inter": ["user_id", "item_id", "timestamp"]}
+    settings = {"data_path": ".", "train_neg_sample_args": None, "use_gpu": False, "load_col": columns}
     config = Config(model=name, dataset="log", config_dict=settings)
     examples = data_preparation(config, create_dataset(config))[0]
     trainer = Trainer(config, get_model(name)(config, examples.dataset))

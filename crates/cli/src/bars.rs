@@ -9,6 +9,7 @@ use reflectrec_llm::{Progress, Unit};
 
 const LOG_EVERY: Duration = Duration::from_secs(30);
 
+/// Shows progress on standard error.
 #[derive(Default)]
 pub struct Bars {
     current: Mutex<Option<Step>>,
@@ -19,17 +20,20 @@ struct Step {
     logged: Instant,
 }
 
-impl Bars {
-    /// Ends the current step, and leaves a line with its time.
-    pub fn finish(&self) {
+impl Progress for Bars {
+    /// It leaves a line with the step's time.
+    fn finish(&self) {
         if let Some(Step { bar, .. }) = lock(&self.current).take() {
             bar.finish_and_clear();
             eprintln!("{} ({:.1} s)", bar.message(), bar.elapsed().as_secs_f32());
         }
     }
-}
 
-impl Progress for Bars {
+    fn note(&self, text: &str) {
+        self.finish();
+        eprintln!("{text}");
+    }
+
     fn begin(&self, label: &str, total: u64, unit: Unit) {
         self.finish();
         let template = match unit {

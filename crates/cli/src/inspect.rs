@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use reflectrec_data::{Dataset, Session, rfc3339};
+use reflectrec_data::{Dataset, Session, Source, rfc3339};
 use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ const SHOWN_SESSIONS: usize = 3;
 const SHOWN_ITEMS: usize = 6;
 
 pub fn run(args: &InspectArgs, out: &mut impl Write) -> Result<()> {
-    let dataset = args.reading.read(&args.events)?;
+    let dataset = args.reading.read(Source::paths(&args.events))?;
     let Dataset { catalog, sessions, .. } = &dataset;
     let counts = dataset.counts();
     let seen: Vec<_> = catalog.ids().filter(|item| counts[item.index()] > 0).collect();

@@ -8,16 +8,15 @@ use anyhow::{Context, Result, ensure};
 use reflectrec_core::{Model, Seat};
 use reflectrec_llm::embedded::{Bert, Engine};
 use reflectrec_llm::remote::{Embeddings, Endpoint, Purpose, Server, ServerSettings, Traffic};
-use reflectrec_llm::{Cache, Encoder, Llm, Wallet, lock};
+use reflectrec_llm::{Cache, Encoder, Llm, Progress, Wallet, lock};
 
 use crate::args::ServerArgs;
-use crate::bars::Bars;
 
 const REMOTE: &str = "openai:";
 const OPENAI: &str = "https://api.openai.com/v1";
 
 pub struct Models {
-    pub bars: Arc<Bars>,
+    pub progress: Arc<dyn Progress>,
     cache_dir: Option<PathBuf>,
     /// Opened on first use: fast mode needs none.
     cache: OnceLock<Arc<Cache>>,
@@ -65,9 +64,9 @@ pub struct Opener<'a> {
 }
 
 impl Models {
-    pub fn new(cache_dir: Option<PathBuf>) -> Self {
+    pub fn new(cache_dir: Option<PathBuf>, progress: Arc<dyn Progress>) -> Self {
         Self {
-            bars: Arc::default(),
+            progress,
             cache_dir,
             cache: OnceLock::new(),
             wallet: OnceLock::new(),
@@ -108,7 +107,7 @@ impl Models {
     fn engine(&self, name: &str) -> Result<Arc<Engine>> {
         let mut engines = lock(&self.engines);
         if !engines.contains_key(name) {
-            engines.insert(name.to_owned(), Arc::new(Engine::open(name, self.bars.clone())?));
+            engines.insert(name.to_owned(), Arc::new(Engine::open(name, self.progress.clone())?));
         }
         Ok(engines[name].clone())
     }
@@ -169,7 +168,7 @@ impl Opener<'_> {
         Ok(match self.server(name, Seat::Encoder)? {
             Some(server) => Encoder::new(Arc::new(Embeddings::new(server)), self.models.cache()?),
             None => Encoder::new(
-                Arc::new(Bert::open(&name.text, self.models.bars.clone())?),
+                Arc::new(Bert::open(&name.text, self.models.progress.clone())?),
                 self.models.cache()?,
             ),
         })

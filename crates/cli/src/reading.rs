@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use clap::Args;
 use reflectrec_core::Model;
 use reflectrec_data::{Columns, Dataset, DatasetBuilder, DateOrder, ReadOptions, Sessions, Source};
+use reflectrec_llm::Progress;
 use reflectrec_server::read_logs;
 
 const SHOWN_FILES: usize = 3;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Reading files (a COLUMN is a name, a position from 1, or none)")]
 pub struct ReadingArgs {
     /// Items with their titles and any attributes (may be repeated)
@@ -99,11 +100,7 @@ fn weights(text: &str) -> std::result::Result<BTreeMap<String, f32>, String> {
 }
 
 impl ReadingArgs {
-    pub fn read(&self, events: &[PathBuf]) -> anyhow::Result<Dataset> {
-        self.read_sources(Source::paths(events))
-    }
-
-    pub fn read_sources(&self, events: Vec<Source>) -> anyhow::Result<Dataset> {
+    pub fn read(&self, events: Vec<Source>) -> anyhow::Result<Dataset> {
         let (events, served) = read_logs(events, None, &mut BTreeMap::new())?;
         self.build(DatasetBuilder::default(), &events, &served.unwrap_or_default())
     }
@@ -151,6 +148,7 @@ impl ReadingArgs {
             min_rating: self.min_rating.or(earlier.min_rating),
             events: self.types.clone().or_else(|| earlier.events.clone()),
             core: self.k_core.or(earlier.core),
+            ..ReadOptions::default()
         };
         Ok(builder
             .with(options)
@@ -188,4 +186,12 @@ pub fn describe(dataset: &Dataset, out: &mut impl Write) -> Result<()> {
         format!("; {} ({})", column.name, if column.is_numeric() { "numbers" } else { "labels" })
     });
     writeln!(out, "The catalogue has {} items{}", dataset.catalog.len(), kinds.collect::<String>())
+}
+
+/// The same as a note of progress.
+pub fn noted(dataset: Dataset, progress: &dyn Progress) -> Result<Dataset> {
+    let mut text = Vec::new();
+    describe(&dataset, &mut text)?;
+    progress.note(String::from_utf8_lossy(&text).trim_end());
+    Ok(dataset)
 }

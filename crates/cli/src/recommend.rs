@@ -11,7 +11,6 @@ use reflectrec_llm::{Llm, Progress, Unit};
 use serde_json::{Map, Value};
 
 use crate::args::{JudgeArgs, RecommendArgs, ServerArgs};
-use crate::bars::Bars;
 use crate::config::Config;
 use crate::models::Models;
 use crate::summary::repairs_line;
@@ -58,9 +57,9 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
     let llm = open_judge(&args.judge, &model, args.input.is_some().then_some(FILE_RETRIES), models)?;
     let deep = model.deep(&llm)?;
     let (lines, queries): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
-    let (mut lines, mut causes, bars) =
-        (lines.into_iter(), Vec::new(), args.input.is_some().then_some(models.bars.as_ref()));
-    judge_all(&deep, &queries, bars, |answer| {
+    let (mut lines, mut causes, progress) =
+        (lines.into_iter(), Vec::new(), args.input.is_some().then_some(models.progress.as_ref()));
+    judge_all(&deep, &queries, progress, |answer| {
         causes.extend(answer.as_ref().ok().and_then(|answer| answer.fallback.clone()));
         out.write_all(render(lines.next().flatten(), answer)?.as_bytes())?;
         Ok(out.flush()?)
@@ -86,15 +85,15 @@ pub fn open_judge(args: &JudgeArgs, model: &Model, retries: Option<u32>, models:
 pub fn judge_all(
     deep: &Deep,
     queries: &[Query],
-    bars: Option<&Bars>,
+    progress: Option<&dyn Progress>,
     mut take: impl FnMut(reflectrec_core::Result<Answer>) -> Result<()>,
 ) -> Result<()> {
-    bars.inspect(|bars| bars.begin("Judging", queries.len() as u64, Unit::Count("queries")));
+    progress.inspect(|progress| progress.begin("Judging", queries.len() as u64, Unit::Count("queries")));
     for (done, answer) in (1..).zip(deep.recommend_all(queries)) {
         take(answer)?;
-        bars.inspect(|bars| bars.reach(done));
+        progress.inspect(|progress| progress.reach(done));
     }
-    bars.inspect(|bars| bars.finish());
+    progress.inspect(|progress| progress.finish());
     Ok(())
 }
 

@@ -1,10 +1,17 @@
 //! The table that ends training.
 
-use std::io::{Result, Write};
+use std::io::Write;
 
-use reflectrec_core::{Estimate, Intake, Method, Repairs, Report, Study};
+use anyhow::Result;
 
-pub fn print(method: Method, report: &Report, out: &mut impl Write) -> Result<()> {
+use reflectrec_core::{Estimate, Intake, Method, Model, Repairs, Study};
+
+pub fn print(model: &Model, out: &mut impl Write) -> Result<()> {
+    let (method, report) = (model.method(), model.report());
+    if let Method::Auto | Method::Re2llm = method {
+        crate::lessons::print_hints(model, out)?;
+        writeln!(out)?;
+    }
     if let Some(Intake { events, known_events, items }) = &report.intake {
         writeln!(
             out,
@@ -72,10 +79,10 @@ pub fn print(method: Method, report: &Report, out: &mut impl Write) -> Result<()
         return Ok(());
     }
     if method.is_prompted() {
-        return writeln!(out, "Training does not measure {method}; `reflectrec evaluate` does.");
+        return Ok(writeln!(out, "Training does not measure {method}; `reflectrec evaluate` does.")?);
     }
     if report.stages.is_empty() {
-        return writeln!(out, "No held-out session was measured: the log or the budget is too small.");
+        return Ok(writeln!(out, "No held-out session was measured: the log or the budget is too small.")?);
     }
 
     writeln!(

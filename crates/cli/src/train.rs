@@ -3,7 +3,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use reflectrec_core::{HintFile, Method, Model, Seat, Training, forecast, train};
-use reflectrec_data::Dataset;
+use reflectrec_data::{Dataset, Source};
 use reflectrec_llm::Llm;
 use reflectrec_llm::remote::Purpose;
 
@@ -11,15 +11,14 @@ use crate::args::{LearningArgs, TrainArgs};
 use crate::config::Config;
 use crate::crew::Crew;
 use crate::models::{Models, Name};
-use crate::{dry_run, lessons, reading, summary};
+use crate::{dry_run, reading, summary};
 
 const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()> {
     Model::check_destination(&args.out)?;
     let hints = HintFile::read(&args.out)?;
-    let dataset = args.reading.read(&args.events)?;
-    reading::describe(&dataset, &mut std::io::stderr())?;
+    let dataset = reading::noted(args.reading.read(Source::paths(&args.events))?, models.progress.as_ref())?;
     let setup = Setup::new(&dataset, args.method, &args.learning, models)?;
     if args.dry_run {
         return Ok(dry_run::print(&forecast(&dataset, &setup.training(hints))?, models, out)?);
@@ -29,11 +28,7 @@ pub fn run(args: TrainArgs, models: &Models, out: &mut impl Write) -> Result<()>
 
 pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
     model.save(folder)?;
-    if let Method::Auto | Method::Re2llm = model.method() {
-        lessons::print_hints(model, out)?;
-        writeln!(out)?;
-    }
-    summary::print(model.method(), model.report(), out)?;
+    summary::print(model, out)?;
     out.flush()?;
     eprintln!("Saved the model in {}", folder.display());
     Ok(())
@@ -41,8 +36,7 @@ pub fn save(model: &Model, folder: &Path, out: &mut impl Write) -> Result<()> {
 
 /// The LLM of the flags, to answer queries with no budget of tokens.
 pub fn judge(args: &LearningArgs, models: &Models) -> Result<Option<Llm>> {
-    let opener =
-        models.opener(&args.servers, Config::read(args.config.as_deref())?.server, Purpose::Training);
+    let opener = models.opener(&args.servers, args.config()?.server, Purpose::Training);
     Name::typed(&args.llm)?.map(|name| opener.llm(&name, Seat::Judge, None)).transpose()
 }
 
@@ -56,7 +50,7 @@ pub struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(dataset: &Dataset, method: Method, args: &LearningArgs, models: &'a Models) -> Result<Self> {
-        Self::configured(dataset, method, args, Config::read(args.config.as_deref())?, models)
+        Self::configured(dataset, method, args, args.config()?, models)
     }
 
     /// With `config` in place of the flags' file.
@@ -75,9 +69,7 @@ impl<'a> Setup<'a> {
         let encoder_helps = method.uses_an_encoder() && (titled || !catalog.attributes().is_empty());
         let llm = Name::typed(&args.llm)?;
         if method == Method::Auto && llm.is_some() && !titled {
-            eprintln!(
-                "No item has a title, so the LLM has nothing to read and is left out. Give titles with --items"
-            );
+            models.progress.note("No item has a title, so the LLM has nothing to read and is left out. Give titles with --items");
         }
         let names = [
             llm.filter(|_| llm_helps),
@@ -90,7 +82,7 @@ impl<'a> Setup<'a> {
             method,
             &args.budget,
         )?;
-        let base = Training { settings, seed: args.seed, ..Training::new(method, models.bars.as_ref()) };
+        let base = Training { settings, seed: args.seed, ..Training::new(method, models.progress.as_ref()) };
         Ok(Self { base, names, crew, models })
     }
 
@@ -102,7 +94,7 @@ impl<'a> Setup<'a> {
 
     pub fn learn(&self, dataset: Dataset, hints: HintFile) -> Result<Model> {
         let mut model = train(dataset, &self.training(hints))?;
-        self.models.bars.finish();
+        self.models.progress.finish();
         let [llm, _, encoder] = self.names.clone().map(|name| name.map(|name| name.text));
         (model.llm, model.encoder) = (llm, encoder);
         Ok(model)

@@ -181,6 +181,7 @@ impl DatasetBuilder {
             log.calendar.doubtful.iter().for_each(|&(event, time)| log.events[event as usize].time = time);
         }
         options.dates = options.dates.or(log.calendar.order()?);
+        options.numeric_ids = log.numeric_ids;
         log.join_sessions();
         // A day's events need not have every type, nor be a core by themselves.
         if !updating {

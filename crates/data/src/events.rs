@@ -32,6 +32,7 @@ pub(crate) struct EventLog {
     pub owners: Vec<[Option<String>; 2]>,
     pub calendar: Calendar,
     pub rows: u64,
+    pub numeric_ids: [bool; 2],
     pub dropped: BTreeMap<&'static str, u64>,
     /// Whether the files have a user, a session and a time column.
     layout: Option<[bool; 3]>,
@@ -63,6 +64,8 @@ impl EventLog {
                 table.name
             )));
         }
+        self.numeric_ids =
+            [mapping.item.or(mapping.history), mapping.user].map(|column| table.is_numeric(column));
         let (described, mut key) = (mapping.describe(&table), String::new());
         let summary = table.read(|rows| {
             if let [Some(user), None] = [mapping.user, mapping.session] {

@@ -23,6 +23,8 @@ pub struct ReadOptions {
     pub events: Option<BTreeMap<String, f32>>,
     /// The k of the k-core.
     pub core: Option<usize>,
+    /// Whether the items' ids and the users' came as numbers. The files settle it.
+    pub numeric_ids: [bool; 2],
 }
 
 /// Each is a column's name, its position from 1, or `none`.

@@ -116,6 +116,10 @@ impl<'a> Table<'a> {
             .filter(|cell| !crate::ids::is_missing(cell))
     }
 
+    pub fn is_numeric(&self, column: Option<usize>) -> bool {
+        column.is_some_and(|column| self.rows.is_numeric(column))
+    }
+
     pub fn sampled(&self) -> usize {
         self.sample.len()
     }

@@ -11,6 +11,12 @@ pub trait Progress: Send + Sync {
 
     /// Sets how much of the current step is done.
     fn reach(&self, _done: u64) {}
+
+    /// Ends the current step.
+    fn finish(&self) {}
+
+    /// Says something between steps.
+    fn note(&self, _text: &str) {}
 }
 
 /// Reports nowhere.

@@ -8,12 +8,16 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use lab::{EvaluateArgs, Paper, ReproduceArgs, Setting, SplitName};
 use reflectrec_core::{Method, Mode};
 
+use crate::config::Config;
 use crate::data::SOURCES;
 use crate::reading::ReadingArgs;
 
 /// A next-item recommender that learns from its own misses.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Examples:\n  reflectrec demo\n  reflectrec train events.csv --items items.csv --out model\n  reflectrec recommend model 0110912 0105236"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -26,6 +30,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Train on a small built-in sample, and show recommendations and the hints learned
+    #[command(after_help = "Example:\n  reflectrec demo --llm none --out demo-model")]
     Demo(DemoArgs),
     /// Show how files are understood, and what they hold
     #[command(after_help = "Example:\n  reflectrec inspect events.csv --items items.csv")]
@@ -39,6 +44,7 @@ pub enum Command {
     )]
     Recommend(RecommendArgs),
     /// Show what a model learned from its misses
+    #[command(after_help = "Example:\n  reflectrec lessons model --user u7")]
     Lessons(LessonsArgs),
     /// Fold new events and items into a model, and measure its hints on them
     #[command(after_help = "Example:\n  reflectrec update model today.csv --items new-items.csv")]
@@ -59,9 +65,16 @@ pub enum Command {
     )]
     Serve(ServeArgs),
     /// Show or clear the cache of LLM answers and text vectors
+    #[command(after_help = "Example:\n  reflectrec cache clear")]
     Cache(CacheArgs),
     /// List or fetch the papers' data sets
+    #[command(after_help = "Example:\n  reflectrec data get ml-1m --out data")]
     Data(DataArgs),
+    /// Print a script that completes commands and flags in a shell
+    #[command(
+        after_help = "Examples:\n  source <(reflectrec completions bash)\n  reflectrec completions fish > ~/.config/fish/completions/reflectrec.fish"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -130,7 +143,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
         .ok_or("it must be a number of dollars, such as 2.50")
 }
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 pub struct BudgetArgs {
     /// A stronger model that reflects, while --llm judges [default: --llm does both]
     #[arg(long, value_name = "LLM")]
@@ -157,11 +170,13 @@ pub struct CacheArgs {
     pub json: bool,
 }
 
-/// What `demo` and `train` share.
-#[derive(Args, Clone, Debug)]
+pub const LLM: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// What the commands that train share.
+#[derive(Args, Clone, Debug, Default)]
 pub struct LearningArgs {
     /// The language model: a Hugging Face name, a folder, `openai:NAME`, or `none`
-    #[arg(long, default_value = "HuggingFaceTB/SmolLM2-360M-Instruct")]
+    #[arg(long, default_value = LLM)]
     pub llm: String,
 
     /// The text encoder, in the same forms [default: sentence-transformers/all-MiniLM-L6-v2]
@@ -181,6 +196,15 @@ pub struct LearningArgs {
 
     #[command(flatten)]
     pub servers: ServerArgs,
+    /// Settings from a program, which go before the file's.
+    #[arg(skip)]
+    pub settings: toml::Table,
+}
+
+impl LearningArgs {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        Config::read(self.config.as_deref())?.with(&self.settings)
+    }
 }
 
 #[derive(Args)]
@@ -317,7 +341,7 @@ pub struct LessonsArgs {
     pub json: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct UpdateArgs {
     /// A folder written by `train`
     pub model: PathBuf,

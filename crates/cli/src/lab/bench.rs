@@ -4,14 +4,18 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use reflectrec_core::Query;
 use reflectrec_core::evaluation::{Protocol, Scorer, Test};
 use reflectrec_data::Dataset;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use super::runner::Run;
+use super::{Results, Row, Section};
 use crate::recommend::read_lines;
+use rayon::prelude::*;
+use std::time::Instant;
 
 /// Training events and test queries, on which any number of methods can be measured.
 pub struct Bench {
@@ -44,6 +48,41 @@ impl Bench {
         let queries =
             tests.iter().map(|test| Query { k: ks.iter().copied().max(), ..test.query.clone() }).collect();
         Self { training, tests, queries, about, validation: None, ks: ks.to_vec(), digest: OnceLock::new() }
+    }
+
+    /// Measures a method of your own. `fit` learns from the training events, and returns what answers a query
+    /// with item ids, the best first.
+    pub fn measure<R: Fn(&Query) -> Vec<String> + Sync>(
+        &self,
+        name: &str,
+        fit: impl FnOnce(&Dataset) -> R,
+    ) -> Result<Row> {
+        let start = Instant::now();
+        let (recommend, trained) = (fit(&self.training), start.elapsed());
+        let answer = |query: &Query| {
+            let mut ids = recommend(query);
+            ids.truncate(query.k.unwrap_or_default());
+            let stray = ids
+                .iter()
+                .find(|id| query.candidates.as_ref().is_some_and(|candidates| !candidates.contains(id)));
+            stray.map_or(Ok(()), |id| {
+                Err(anyhow!("{name} recommended `{id}`, which is not among the query's candidates"))
+            })?;
+            Ok(ids)
+        };
+        let rankings = self.queries.par_iter().map(answer).collect::<Result<_>>()?;
+        let (training_seconds, query_seconds) =
+            (trained.as_secs_f64(), (start.elapsed() - trained).as_secs_f64());
+        Ok(Row::new(name, self, vec![Run { rankings, training_seconds, query_seconds, ..Run::default() }]))
+    }
+
+    /// A table of rows that were measured on this bench. The others are tested against the first.
+    pub fn compare(&self, rows: Vec<Row>) -> Results {
+        Results {
+            title: "Evaluation".to_owned(),
+            notes: Vec::new(),
+            sections: vec![Section::comparison(self, rows)],
+        }
     }
 
     pub(crate) fn scorer(&self) -> Scorer<'_> {

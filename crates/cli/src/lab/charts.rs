@@ -69,6 +69,9 @@ impl Chart {
         let points = || series.iter().flat_map(|series| &series.points);
         points().find(|point| point.0.is_some())?;
         let x = Axis::over(points().filter_map(|point| point.0), log_x);
+        // Within one power of ten, a log scale may have no round number to mark.
+        let x =
+            if x.high - x.low < 1.0 { Axis::over(points().filter_map(|point| point.0), false) } else { x };
         let y = Axis::over(points().flat_map(|point| [point.1 - point.2, point.1 + point.2]), false);
         for point in series.iter_mut().flat_map(|series| &mut series.points) {
             *point = (

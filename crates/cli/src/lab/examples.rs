@@ -44,7 +44,7 @@ pub fn examples(bench: &Bench, rows: &[Row]) -> Vec<Example> {
             picks: row.first.rankings[n].iter().take(SHOWN_PICKS).map(title).collect(),
         };
         Example {
-            heading: format!("Where {} {verb} most against {}", first.method, second.method),
+            heading: format!("Where “{}” {verb} most against “{}”", first.method, second.method),
             history: history[history.len().saturating_sub(SHOWN_HISTORY)..].iter().map(title).collect(),
             target: title(&test.target),
             answers: rows.iter().map(outcome).collect(),

@@ -125,7 +125,7 @@ impl Section {
         self.facts.clone().or_else(|| (!self.metrics.is_empty()).then(|| self.grid(cells)))
     }
 
-    pub fn write(&self, format: Format, out: &mut impl Write) -> Result<()> {
+    pub(crate) fn write(&self, format: Format, out: &mut impl Write) -> Result<()> {
         let text = |text: &str| plain(text, format);
         if !self.title.is_empty() {
             writeln!(

@@ -52,7 +52,7 @@ fn charts(section: &Section) -> Vec<Chart> {
             .map(|(n, row)| series(n, row, vec![point(row, Some(cost(row)))]));
         Chart::new("Accuracy against cost", [name, "NDCG"], true, paid.collect())
     };
-    charts.extend(against("seconds to train and answer", |row| {
+    charts.extend(against("seconds, with cached LLM answers free", |row| {
         (row.first.training_seconds + row.first.query_seconds).max(0.01)
     }));
     charts.extend(against("LLM tokens", |row| row.usage.tokens as f64));

@@ -14,7 +14,8 @@ use super::examples::{Example, examples};
 use super::runner::Run;
 use super::{Bench, Grid, grids, page};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How [`Results`] can be written.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Html,
@@ -47,6 +48,7 @@ pub struct Section {
     pub metrics: Vec<String>,
 }
 
+/// One method's figures and costs.
 #[derive(Serialize)]
 pub struct Row {
     pub method: String,
@@ -76,7 +78,7 @@ pub struct Row {
 
 impl Format {
     /// Fails before any training if the file could not be written after it.
-    pub fn of(path: &Path) -> Result<Self> {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
         let folder = std::path::absolute(path)?.with_file_name("");
         ensure!(folder.is_dir(), "there is no folder {} for the report", folder.display());
         Ok(match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
@@ -121,7 +123,7 @@ impl Row {
 
 impl Section {
     /// The other rows are tested against the first.
-    pub fn comparison(bench: &Bench, mut rows: Vec<Row>) -> Self {
+    pub(crate) fn comparison(bench: &Bench, mut rows: Vec<Row>) -> Self {
         let scorer = bench.scorer();
         if let Some((first, others)) = rows.split_first_mut() {
             others
@@ -136,18 +138,19 @@ impl Section {
 }
 
 impl Results {
-    pub(crate) fn of(section: Section) -> Self {
-        Self { title: "Evaluation".to_owned(), notes: Vec::new(), sections: vec![section] }
-    }
-
     /// The ending decides the format: `.html`, `.json`, `.csv` or `.md`.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let mut text = Vec::new();
-        self.write(Format::of(path)?, &mut text)?;
-        std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+        std::fs::write(path, self.render(Format::of(path)?)?)
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    pub fn write(&self, format: Format, out: &mut impl Write) -> Result<()> {
+    pub fn render(&self, format: Format) -> Result<String> {
+        let mut text = Vec::new();
+        self.write(format, &mut text)?;
+        Ok(String::from_utf8(text)?)
+    }
+
+    pub(crate) fn write(&self, format: Format, out: &mut impl Write) -> Result<()> {
         match format {
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(self)?)?,
             Format::Html => out.write_all(page::render(self)?.as_bytes())?,
@@ -158,5 +161,11 @@ impl Results {
             }
         }
         Ok(())
+    }
+}
+
+impl std::fmt::Display for Results {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.render(Format::Text).map_err(|_| std::fmt::Error)?)
     }
 }

@@ -55,7 +55,7 @@ impl Runner<'_> {
             (self.args.seed, |settings: &Settings| Config { settings: settings.clone(), ..config.clone() });
         let tuned = match &bench.validation {
             Some(validation) => tune(method, &config.settings, self.trials, first, |settings| {
-                eprintln!("Tuning {label}");
+                self.models.progress.note(&format!("Tuning {label}"));
                 let run = self.stored(method, with(settings), first, validation)?;
                 anyhow::Ok(validation.scorer().figures(&[&run.rankings]).ndcg().mean)
             })?,
@@ -63,7 +63,7 @@ impl Runner<'_> {
         };
         let settings = tuned.as_ref().map_or(&config.settings, |tuned| &tuned.settings);
         let runs = (0..self.seeds).map(|n| first.wrapping_add(n)).map(|seed| {
-            eprintln!("Evaluating {label}, seed {seed}");
+            self.models.progress.note(&format!("Evaluating {label}, seed {seed}"));
             self.stored(method, with(settings), seed, bench)
         });
         let row = Row::new(label, bench, runs.collect::<Result<_>>()?);
@@ -100,7 +100,7 @@ impl Runner<'_> {
             model.check_mode(Mode::Deep)?;
             let llm = opener.judge_for(&model, Some(&args.llm))?;
             let deep = model.deep(&llm)?;
-            judge_all(&deep, &bench.queries, Some(self.models.bars.as_ref()), |answer| match answer? {
+            judge_all(&deep, &bench.queries, Some(self.models.progress.as_ref()), |answer| match answer? {
                 // Fast mode's answers must not pass for the method's.
                 Answer { fallback: Some(cause), .. } => bail!(cause),
                 answer => {

@@ -40,7 +40,7 @@ pub fn run(mut args: ReproduceArgs, models: &Models, out: &mut impl Write) -> Re
             &column.source,
             &folder,
             mirror,
-            models.bars.as_ref(),
+            models.progress.as_ref(),
             &mut std::io::stderr(),
         )?;
         inputs.push(Input { name: column.name.clone(), column: Some(column), paths });

@@ -47,6 +47,21 @@ fn an_update_takes_new_items_and_measures_a_written_hint() {
 }
 
 #[test]
+fn completions_and_help_cover_every_command() {
+    let (shop, commands) = (
+        Shop::new(),
+        "demo inspect train recommend lessons update evaluate reproduce serve cache data completions",
+    );
+    let script = shop.run("completions bash");
+    for command in commands.split(' ') {
+        assert!(
+            script.contains(command) && shop.run(&format!("{command} --help")).contains("Example"),
+            "{command}"
+        );
+    }
+}
+
+#[test]
 fn settings_come_from_a_file() {
     let shop = Shop::new();
     shop.write("settings.toml", "[re2llm]\nhints = 1\n");

@@ -23,16 +23,17 @@ fn evaluate_scores_the_answers_that_recommend_gives() {
 #[test]
 fn a_tuned_network_is_reported_with_its_trials_and_titles_stay_text() {
     let shop = Shop::new();
-    shop.write("items.csv", &shop.read("items.csv").replace("Stove 1", "<img src=x> Stove 1"));
+    shop.write("items.csv", &shop.read("items.csv").replace(" 10", " <svg onload=x> 10"));
     shop.run("evaluate events.csv --items items.csv --methods gru4rec --tune 3 --report out.html --report out.json");
     let (page, results) =
         (shop.read("out.html"), serde_json::from_str::<Value>(&shop.read("out.json")).unwrap());
     assert_eq!(results["sections"][0]["rows"][0]["tuned"]["trials"].as_array().unwrap().len(), 3);
     assert!(
-        ["Learning curves", "Tuning", "Accuracy against cost", "&lt;img src=x&gt;"]
+        ["Learning curves", "Tuning", "Accuracy against cost", "&lt;svg onload"]
             .iter()
             .all(|part| page.contains(part))
-            && !page.contains("<img")
+            && !page.contains("<svg onload"),
+        "{page}"
     );
 }
 

@@ -24,6 +24,11 @@ pub(crate) trait Rows {
         None
     }
 
+    /// Whether the form has types, and this column is of numbers.
+    fn is_numeric(&self, _column: usize) -> bool {
+        false
+    }
+
     /// What parts the fields. In a form with none, a row may stop short.
     fn separator(&self) -> Option<u8> {
         None

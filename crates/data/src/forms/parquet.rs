@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use csv::StringRecord;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
@@ -83,6 +83,10 @@ impl Rows for Parquet {
         fill(row, self.line, self.batch.iter().map(|cells| &cells[self.at]));
         self.at += 1;
         Ok(true)
+    }
+
+    fn is_numeric(&self, column: usize) -> bool {
+        matches!(self.columns[column].physical_type(), Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE)
     }
 
     fn form(&self) -> String {

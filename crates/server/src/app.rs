@@ -9,6 +9,7 @@ use reflectrec_llm::lock;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
+use crate::cores::Cores;
 use crate::deep::Judges;
 use crate::log::{Log, now};
 use crate::metrics::Metrics;
@@ -27,7 +28,7 @@ pub struct App {
     pub metrics: Arc<Metrics>,
     /// Places in the queue of queries.
     pub places: Semaphore,
-    cores: Arc<Semaphore>,
+    pub cores: Cores,
     unavailable: Mutex<Arc<Unavailable>>,
     /// The shared store's version of them, as last seen. Holding it is the turn to change them.
     marks_version: tokio::sync::Mutex<String>,
@@ -67,19 +68,13 @@ impl App {
             sessions,
             metrics,
             places: Semaphore::new(options.queue as usize),
-            cores: Arc::new(Semaphore::new(rayon::current_num_threads())),
+            cores: Cores::start(),
             unavailable: Mutex::new(Arc::new(log.unavailable().await?)),
             marks_version: Default::default(),
             store_fault: Mutex::default(),
             log,
             options,
         })
-    }
-
-    /// Runs work on a core, in the order of arrival.
-    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let core = self.cores.clone().acquire_owned().await?;
-        blocking(move || (work(), drop(core)).0).await
     }
 
     pub fn unavailable(&self) -> Arc<Unavailable> {

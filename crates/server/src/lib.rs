@@ -4,6 +4,7 @@
 
 mod api;
 mod app;
+mod cores;
 mod deep;
 mod limits;
 mod listen;

@@ -156,6 +156,13 @@ impl Behaviour {
         self.standings[item.index()]
     }
 
+    pub fn prefetch(&self, item: ItemId) {
+        let (at, followers) = (item.index()..item.index() + 1, self.learned.followers.get(item.index()));
+        prefetch(&self.standings[at.clone()]);
+        prefetch(self.trends.get(at).unwrap_or_default());
+        prefetch(&followers[..followers.len().min(16)]);
+    }
+
     pub fn trend(&self, item: ItemId) -> Trend {
         self.trends.get(item.index()).copied().unwrap_or_default()
     }
@@ -179,6 +186,7 @@ impl Behaviour {
         for (age, (item, weight)) in recent(history).enumerate() {
             let rarity = (1.0 + self.log.sessions.len() as f32 / (1.0 + self.count(item))).ln();
             for &visit in self.visits.get(item.index()).iter().rev().take(SESSIONS_PER_ITEM) {
+                prefetch(&self.log.sessions.parts().0[visit.session as usize..][..1]);
                 overlaps.entry(visit.session).or_insert((0.0, visit, age)).0 += weight * rarity;
             }
         }

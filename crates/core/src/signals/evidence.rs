@@ -17,6 +17,7 @@ const COMPARED_ITEMS: usize = 10;
 const TASTE_ITEMS: usize = 60;
 /// An item in fewer sessions borrows the companions of items with a similar text.
 const COLD: f32 = 10.0;
+const TELLING_FACETS: usize = 20;
 const LENDERS: usize = 8;
 const BORROWED_LINKS: usize = 12;
 
@@ -70,7 +71,7 @@ impl<'a> Evidence<'a> {
             for &(facet, strength) in content.facets.of(item) {
                 add_scaled(facets.entry(facet).or_default(), strength, &shares);
             }
-            for (phrase, rarity) in content.phrases.of(item) {
+            for &(phrase, rarity) in content.phrases.of(item) {
                 add_scaled(phrases.entry(phrase).or_default(), rarity, &shares);
             }
             popularity += shares[0] * behaviour.count(item).ln_1p();
@@ -143,9 +144,12 @@ impl<'a> Evidence<'a> {
 
         take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.alike)));
 
-        let mut alike: FxHashMap<ItemId, f32> = FxHashMap::default();
+        let mut alike = FxHashMap::<ItemId, f32>::with_capacity_and_hasher(
+            TELLING_FACETS * PROPOSALS / 2,
+            Default::default(),
+        );
         let telling = self.facets.iter().map(|(&facet, [session, last])| (facet, session + last / 2.0));
-        for (facet, weight) in strongest(telling, 20) {
+        for (facet, weight) in strongest(telling, TELLING_FACETS) {
             let rarity = content.facets.get(facet).rarity;
             let holders =
                 content.facets.holders(facet).iter().take(SCANNED_HOLDERS).filter(|&&other| allowed(other));

@@ -24,6 +24,8 @@ impl Evidence<'_> {
                 [content.vectors.of(next), content.vectors.reduced(next)].into_iter().for_each(prefetch);
                 behaviour.learned.network.iter().for_each(|network| prefetch(network.embedding(next)));
                 prefetch(content.facets.of(next));
+                prefetch(content.phrases.of(next));
+                behaviour.prefetch(next);
             }
             self.standing(item, &mut rows);
             rows.extend(query);

@@ -34,7 +34,7 @@ impl Phrases {
         Self(phrases.into_iter().map(|ids| ids.map(weigh)).collect())
     }
 
-    pub fn of(&self, item: ItemId) -> [(u32, f32); 4] {
-        self.0[item.index()]
+    pub fn of(&self, item: ItemId) -> &[(u32, f32); 4] {
+        &self.0[item.index()]
     }
 }

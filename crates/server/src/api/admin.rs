@@ -49,7 +49,7 @@ pub struct Subject {
 pub async fn lessons(app: State, subject: Result<Query<Subject>, QueryRejection>) -> Reply {
     let Subject { user, item } = subject.map_err(|refusal| Problem::new(StatusCode::BAD_REQUEST, refusal))?.0;
     let model = app.models.current();
-    Ok(Json(app.compute(move || model.lessons(user.as_deref(), item.as_deref())).await??))
+    Ok(Json(app.cores.run(move || model.lessons(user.as_deref(), item.as_deref())).await??))
 }
 
 pub async fn unavailable(app: State) -> Reply {

@@ -5,6 +5,8 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use tokio::sync::oneshot::error::RecvError;
+use tokio::task::JoinError;
 
 use crate::log::Behind;
 
@@ -49,7 +51,8 @@ impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
         let status = match () {
             () if error.is::<Behind>() => StatusCode::TOO_MANY_REQUESTS,
-            () if error.is::<tokio::task::JoinError>() => StatusCode::INTERNAL_SERVER_ERROR,
+            // Work that ended with no outcome has panicked.
+            () if error.is::<JoinError>() || error.is::<RecvError>() => StatusCode::INTERNAL_SERVER_ERROR,
             () => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, format!("{error:#}"))

@@ -96,7 +96,7 @@ impl Asked {
             Some(cause) => model.fall_back(&query, &unavailable, cause),
             None => model.recommend_without(&query, &unavailable),
         };
-        Ok(app.compute(rank).await??)
+        Ok(app.cores.run(rank).await??)
     }
 
     /// Gives the answer its id, and logs it.
@@ -165,7 +165,7 @@ pub async fn similar(app: State, mut fields: Fields) -> Reply<Served> {
     let (_place, item) = (places(&app, 1)?, needed("item", fields.id("item")?)?);
     let (asked, model) = (Asked::read(fields, &SIMILAR_FIELDS, &app)?, app.models.current());
     let (own, query, unavailable) = (model.clone(), asked.query.clone(), app.unavailable());
-    let answer = app.compute(move || own.similar(&item, &query, &unavailable)).await??;
+    let answer = app.cores.run(move || own.similar(&item, &query, &unavailable)).await??;
     asked.show(answer, &app, &model).map(Json)
 }
 
@@ -193,5 +193,5 @@ pub async fn search(app: State, search: Result<axum::extract::Query<Search>, Que
         let entry = |(item, facts): (&reflectrec_data::Item, String)| json!({"id": item.id, "title": item.title, "facts": facts, "available": !unavailable.contains(&item.id)});
         json!({"items": Value::from_iter(found.into_iter().take(FOUND).map(|item| entry((catalog.item(item), catalog.facts(item)))))})
     };
-    Ok(Json(app.compute(find).await?))
+    Ok(Json(app.cores.run(find).await?))
 }

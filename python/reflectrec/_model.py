@@ -201,7 +201,8 @@ def train(
     options |= {"llm": llm or "none"}
     with calling(progress) as bars:
         native = _native.Model.train(arguments(events, items, settings, options | {"method": method}), bars)
-    return Model(native, options)
+    # A model whose items have no titles leaves the LLM out.
+    return Model(native, options | {"llm": json.loads(native.facts())["llm"]})
 
 
 def load(

@@ -28,3 +28,23 @@ pub fn normalize(vector: &mut [f32]) {
     let length = dot(vector, vector).sqrt().max(1e-12);
     vector.iter_mut().for_each(|value| *value /= length);
 }
+
+/// Writes `round(value / step) + zero` as bytes, with the largest value at `peak`. Returns the step.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn quantize(row: &[f32], peak: f32, zero: f32, out: &mut [u8]) -> f32 {
+    // Adding 1.5 * 2^23 leaves the rounded integer in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let largest = f32::from_bits(row.iter().map(|value| value.abs().to_bits()).fold(0, u32::max));
+    let step = largest.max(1e-20) / peak;
+    let (gain, shift) = (step.recip(), ROUNDER + zero);
+    for (byte, value) in out.iter_mut().zip(row) {
+        *byte = (value * gain + shift).to_bits() as u8;
+    }
+    step
+}
+
+/// The sum must fit in 32 bits.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn whole_dot(a: &[i8], b: &[i16]) -> i32 {
+    a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
+}

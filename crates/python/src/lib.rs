@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use reflectrec::bindings::{Call, summary};
 use reflectrec::{Answer, Format, Llm, Mode, Progress, Query, Source, Unit};
 use reflectrec_llm::lock;
-use work::{exception, run};
+use work::{exception, is_forked, run};
 
 #[cfg(target_os = "linux")]
 #[global_allocator]
@@ -119,6 +119,10 @@ impl Model {
             progress.begin("Recommending", queries.len() as u64, Unit::Count("queries"));
             let deep = llm.as_ref().map(|llm| model.deep(llm)).transpose()?;
             let answers: Box<dyn Iterator<Item = _>> = match &deep {
+                // An embedded LLM writes a batch on the global pool, whose threads a fork leaves behind.
+                Some(deep) if is_forked() && !llm.iter().any(|llm| llm.is_remote()) => {
+                    Box::new(queries.iter().map(|query| deep.recommend(query)))
+                }
                 Some(deep) => Box::new(deep.recommend_all(&queries)),
                 None => Box::new(queries.chunks(BATCH).flat_map(|batch| {
                     Vec::from_par_iter(batch.par_iter().map(|query| model.recommend(query)))
@@ -141,7 +145,7 @@ impl Model {
         let model = &self.model;
         let facts = serde_json::json!({
             "method": model.method(), "mode": model.default_mode(), "items": model.catalog().len(),
-            "numeric_ids": model.reading.numeric_ids, "report": model.report(),
+            "numeric_ids": model.reading.numeric_ids, "report": model.report(), "llm": model.llm,
         });
         facts.to_string()
     }
@@ -189,6 +193,7 @@ fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    is_forked();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<Model>()?;
     module.add_class::<Results>()?;

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
@@ -50,6 +50,13 @@ impl Progress for Relay {
         self.stop_if_abandoned();
         lock(&self.news).push(("note", text.to_owned(), 0, ""));
     }
+}
+
+static IMPORTER: OnceLock<u32> = OnceLock::new();
+
+/// Whether this is another process than the first that asked.
+pub fn is_forked() -> bool {
+    *IMPORTER.get_or_init(std::process::id) != std::process::id()
 }
 
 /// A forked worker has none of its parent's threads, so each process gets a pool of its own.

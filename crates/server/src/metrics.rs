@@ -13,9 +13,11 @@ impl Tally {
     }
 }
 
+type Timings = Family<[(&'static str, String); 2], Histogram, fn() -> Histogram>;
+
 pub struct Metrics {
     pub registry: Registry,
-    pub seconds: Family<[(&'static str, String); 2], Histogram, fn() -> Histogram>,
+    pub seconds: Timings,
     pub answers: Tally,
     pub events: Tally,
     pub reloads: Tally,

@@ -135,7 +135,12 @@ impl Runner<'_> {
 fn learned(model: &Model) -> String {
     let report = model.report();
     match (&report.reflections, &report.rewrites) {
-        (Some(tally), _) => format!("{} hints from {} sessions", model.hints().len(), tally.cases),
+        (Some(tally), _) => format!(
+            "{} hint{} from {} sessions",
+            model.hints().len(),
+            if model.hints().len() == 1 { "" } else { "s" },
+            tally.cases
+        ),
         (_, Some(tally)) => format!("{} of {} users", tally.assessed, tally.users),
         _ => String::new(),
     }

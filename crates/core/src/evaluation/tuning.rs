@@ -68,7 +68,7 @@ pub fn tune<E>(
         {
             let point = match trial {
                 0 => None,
-                ..RANDOM_TRIALS => Some(rng.random_range(low.ln()..high.ln())),
+                1..RANDOM_TRIALS => Some(rng.random_range(low.ln()..high.ln())),
                 _ => Some(optimiser.ask(&mut rng).expect(SOUND)),
             };
             drawn.extend(point);

@@ -8,9 +8,10 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::JudgeWeights;
+use crate::matrix::row;
 use crate::ranker::{NO_REASON, Ranker, baseline};
 use crate::re2llm::{Hint, HintBase};
-use crate::signals::{Evidence, Signals, layout, strongest};
+use crate::signals::{Evidence, Signals, strongest};
 use crate::srlf::{Assessor, Memory};
 use crate::{Method, Settings};
 
@@ -161,14 +162,15 @@ impl Pipeline {
         let asker = if self.memory_weights == [0.0; Memory::FEATURES] { Asker::Blind } else { asker };
         let recalled = self.memory_features(signals, history, asker, &items);
         let later = |n: usize| self.hint_weight * lifts[n] + dot(&recalled[n], &self.memory_weights);
-        let scores =
-            ranker.score(&evidence, &items).into_iter().enumerate().map(|(n, score)| score + later(n));
+        let (rows, width) = (evidence.rows(&items), ranker.weights.len());
+        let scores = ranker.score_rows(&rows).into_iter().enumerate().map(|(n, score)| score + later(n));
         // The id comes first in the key, so that ties owe nothing to the order of the candidates.
         let best = strongest(items.iter().copied().zip(0..items.len()).zip(scores), k);
 
+        let explained = best.iter().filter(|_| explain).map(|&((item, n), _)| (item, row(&rows, width, n)));
+        let mut reasons = ranker.reasons(&evidence, &Vec::from_iter(explained)).into_iter();
         let ranked = best.into_iter().map(|((item, n), score)| {
-            let mut reason =
-                if explain { ranker.reason(layout(signals.content), &evidence, item) } else { String::new() };
+            let mut reason = reasons.next().unwrap_or_default();
             if let Some(hint) = hint.as_ref().filter(|_| explain && self.hint_weight * lifts[n] >= NOTABLE) {
                 append(&mut reason, &format!("fits the hint \"{}\"", hint.text));
             }

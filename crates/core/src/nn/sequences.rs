@@ -2,6 +2,8 @@
 //!
 //! It learns only how far an item is above or below its popularity, which is a fixed prior.
 
+use std::sync::OnceLock;
+
 use candle_core::{Result, Tensor};
 use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
@@ -31,6 +33,8 @@ pub(crate) struct SequenceModel {
     pub prior: Vec<f32>,
     /// Only GCE-GNN has one.
     pub graph: Links,
+    /// The embeddings of [`YARDSTICK`] items, gathered at the first query. Whatever changes those must empty it.
+    pub(super) yardstick: OnceLock<Vec<f32>>,
 }
 
 /// The network's opinion after one history.
@@ -47,9 +51,13 @@ impl Reading<'_> {
     }
 
     pub fn log_chance(&self, item: ItemId) -> f32 {
+        self.lift(item) + self.log_prior(item)
+    }
+
+    pub fn log_prior(&self, item: ItemId) -> f32 {
         let prior = &self.model.prior;
         let before = item.index().checked_sub(1).map_or(0.0, |before| prior[before]);
-        self.lift(item) + ((prior[item.index()] - before).max(1e-3) / prior[prior.len() - 1]).ln()
+        ((prior[item.index()] - before).max(1e-3) / prior[prior.len() - 1]).ln()
     }
 }
 
@@ -67,7 +75,16 @@ impl SequenceModel {
         let weights = architecture.shapes(settings).into_iter().flat_map(matrix).collect();
         let text = random(text_width * settings.width, 0.04, rng);
         let (items, prior, graph) = Default::default();
-        Self { architecture, settings: settings.clone(), weights, text, items, prior, graph }
+        Self {
+            architecture,
+            settings: settings.clone(),
+            weights,
+            text,
+            items,
+            prior,
+            graph,
+            yardstick: OnceLock::new(),
+        }
     }
 
     /// `None` unless the parts fit the settings and each other.
@@ -81,12 +98,23 @@ impl SequenceModel {
         let [weights, text, items, prior] = parts;
         let needed: usize = architecture.shapes(settings).iter().map(|shape| shape.0 * shape.1).sum();
         let sizes = [needed, vectors.reduced_width() * settings.width, prior.len() * settings.width];
-        (sizes == [&weights, &text, &items].map(Vec::len) && prior.len() == vectors.neighbours.len())
-            .then(|| Self { architecture, settings: settings.clone(), weights, text, items, prior, graph })
+        (sizes == [&weights, &text, &items].map(Vec::len) && prior.len() == vectors.neighbours.len()).then(
+            || Self {
+                architecture,
+                settings: settings.clone(),
+                weights,
+                text,
+                items,
+                prior,
+                graph,
+                yardstick: OnceLock::new(),
+            },
+        )
     }
 
     /// Gives each item that is new to it the embedding of its text, and the prior of an unseen item.
     pub fn grow(&mut self, vectors: &Vectors) {
+        self.yardstick.take();
         let new = self.prior.len()..vectors.neighbours.len();
         self.items.extend(self.text_parts(vectors, new.clone().map(|n| ItemId(n as u32))));
         if !self.graph.is_empty() {
@@ -113,9 +141,10 @@ impl SequenceModel {
             ops::values(&self.architecture.encode(pass, &items)?)
         };
         let state = if seen.is_empty() { vec![0.0; width] } else { encode().expect(SOUND) };
-        let logits: Vec<f32> = (0..YARDSTICK)
-            .map(|n| dot(&state, self.embedding(self.at((n as f32 + 0.5) / YARDSTICK as f32))))
-            .collect();
+        let spread =
+            (0..YARDSTICK).flat_map(|n| self.embedding(self.at((n as f32 + 0.5) / YARDSTICK as f32)));
+        let yardstick = self.yardstick.get_or_init(|| spread.copied().collect());
+        let logits: Vec<f32> = yardstick.chunks(width).map(|embedding| dot(&state, embedding)).collect();
         Reading { model: self, state, usual: log_loss(&logits) + logits[0] - (YARDSTICK as f32).ln() }
     }
 

@@ -8,12 +8,11 @@ mod residual;
 pub(crate) use baselines::baseline;
 use logit::Choice;
 pub(crate) use reasons::NO_REASON;
-use reflectrec_data::ItemId;
 use reflectrec_llm::{add_scaled, dot};
 pub(crate) use residual::Residual;
 use serde::{Deserialize, Serialize};
 
-use crate::signals::{Evidence, Feature};
+use crate::signals::Feature;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ranker {
@@ -57,17 +56,13 @@ impl Ranker {
         }
     }
 
-    pub fn score(&self, evidence: &Evidence, items: &[ItemId]) -> Vec<f32> {
-        self.score_rows(&evidence.rows(items))
-    }
-
     pub fn score_choice(&self, choice: &Choice) -> Vec<f32> {
         let mut scores = self.score_rows(&choice.features);
         add_scaled(&mut scores, 1.0, &choice.offsets);
         scores
     }
 
-    fn score_rows(&self, rows: &[f32]) -> Vec<f32> {
+    pub fn score_rows(&self, rows: &[f32]) -> Vec<f32> {
         let mut scores: Vec<f32> =
             rows.chunks(self.weights.len()).map(|row| dot(row, &self.weights)).collect();
         if let Some(residual) = &self.residual {

@@ -4,40 +4,56 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::{add_scaled, dot};
 
 use super::Ranker;
-use crate::signals::{Evidence, Feature, Links, Signal, TITLE, recent, strongest};
+use crate::signals::{Evidence, Links, Signal, TITLE, layout, recent, strongest};
 use crate::words::singular;
 
 pub(crate) const NO_REASON: &str = "nothing in the history points to it";
 
 impl Ranker {
-    /// The strongest signal, and the second if it added at least half as much.
-    pub fn reason(&self, layout: &[Feature], evidence: &Evidence, item: ItemId) -> String {
-        let (row, mut slopes) = (evidence.rows(&[item]), self.weights.clone());
+    /// A reason for each item, given its row of features.
+    pub fn reasons(&self, evidence: &Evidence, items: &[(ItemId, &[f32])]) -> Vec<String> {
+        let (Some((_, first)), layout) = (items.first(), layout(evidence.signals.content)) else {
+            return Vec::new();
+        };
         // The query's own features are the same for any item, so they are no reason for this one.
         let typical = layout.iter().enumerate().map(|(n, feature)| match feature.signal {
-            Signal::Context => row[n],
+            Signal::Context => first[n],
             _ => self.typical[n],
         });
         let typical: Vec<f32> = typical.collect();
+        let mut slopes = self.weights.repeat(items.len());
         if let Some(residual) = &self.residual {
-            add_scaled(&mut slopes, 1.0, &residual.slopes(&typical, &row));
+            add_scaled(
+                &mut slopes,
+                1.0,
+                &residual.slopes(&typical, &Vec::from_iter(items.iter().map(|pair| pair.1))),
+            );
         }
-        let mut added: Vec<(Signal, f32)> = Vec::new();
-        for (n, feature) in layout.iter().enumerate() {
-            let part = slopes[n] * (row[n] - typical[n]);
-            match added.iter_mut().find(|pair| pair.0 == feature.signal) {
-                Some(pair) => pair.1 += part,
-                None => added.push((feature.signal, part)),
+        let reason = |(&(item, row), slopes): (&(ItemId, &[f32]), &[f32])| {
+            let mut added: Vec<(Signal, f32)> = Vec::with_capacity(layout.len());
+            for (n, feature) in layout.iter().enumerate() {
+                let part = slopes[n] * (row[n] - typical[n]);
+                match added.iter_mut().rfind(|pair| pair.0 == feature.signal) {
+                    Some(pair) => pair.1 += part,
+                    None => added.push((feature.signal, part)),
+                }
             }
-        }
-        added.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let lifts = added.into_iter().filter(|pair| pair.1 > 0.0);
-        let mut worded = lifts.filter_map(|(signal, part)| Some((describe(signal, evidence, item)?, part)));
-        let Some((first, most)) = worded.next() else { return NO_REASON.to_owned() };
-        match worded.next().filter(|second| second.1 >= most / 2.0) {
-            Some((second, _)) => format!("{first}; {second}"),
-            None => first,
-        }
+            word(added, evidence, item)
+        };
+        items.iter().zip(slopes.chunks(layout.len())).map(reason).collect()
+    }
+}
+
+/// The signal that added most, and the second if it added at least half as much.
+fn word(mut added: Vec<(Signal, f32)>, evidence: &Evidence, item: ItemId) -> String {
+    added.retain(|pair| pair.1 > 0.0);
+    added.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let (mut lifts, worded) =
+        (added.into_iter(), |(signal, part)| Some((describe(signal, evidence, item)?, part)));
+    let Some((first, most)) = lifts.find_map(worded) else { return NO_REASON.to_owned() };
+    match lifts.take_while(|pair| pair.1 >= most / 2.0).find_map(worded) {
+        Some((second, _)) => format!("{first}; {second}"),
+        None => first,
     }
 }
 

@@ -90,15 +90,17 @@ impl Residual {
         sums.chunks(UNITS).map(|units| reflectrec_llm::dot(units, &self.output)).collect()
     }
 
-    /// Each feature's mean slope on the straight way from one row to another. Times the differences,
+    /// For each row, each feature's mean slope on the straight way to it from another. Times the differences,
     /// these add up to the difference in score.
-    pub fn slopes(&self, from: &[f32], to: &[f32]) -> Vec<f32> {
-        let sums = self.sums(&[from, to].concat());
-        let pulls = sums.iter().zip(&sums[UNITS..]).zip(&self.output).map(|((a, b), weight)| {
-            weight * if a == b { f32::from(*a > 0.0) } else { (b.max(0.0) - a.max(0.0)) / (b - a) }
-        });
-        let pulls: Vec<f32> = pulls.collect();
-        self.parts().0.chunks(UNITS).map(|weights| reflectrec_llm::dot(weights, &pulls)).collect()
+    pub fn slopes(&self, from: &[f32], to: &[&[f32]]) -> Vec<f32> {
+        let sums = self.sums(&[&[from], to].concat().concat());
+        let (start, ends) = sums.split_at(UNITS);
+        let pulls = ends.chunks(UNITS).flat_map(|end| start.iter().zip(end).zip(&self.output)).map(
+            |((a, b), weight)| {
+                weight * if a == b { f32::from(*a > 0.0) } else { (b.max(0.0) - a.max(0.0)) / (b - a) }
+            },
+        );
+        multiply(rows(&Vec::from_iter(pulls), UNITS), rows(self.parts().0, UNITS).transposed())
     }
 
     /// What it takes off the log-loss of a choice.

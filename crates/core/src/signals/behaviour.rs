@@ -62,10 +62,9 @@ pub(crate) struct Behaviour {
     pub by_popularity: Vec<ItemId>,
     /// The items that are taken most now.
     pub by_trend: Vec<ItemId>,
-    /// For each facet, the log of how much more often than usual its items are taken.
-    pub facet_demand: Vec<f32>,
-    /// How much more that is of late.
-    pub facet_trend: Vec<f32>,
+    /// For each item and field: the log of how much more often than usual items with its facets are taken, and how
+    /// much more that is of late.
+    pub demand_by_field: Lists<[f32; 2]>,
     /// For each item, the sum over its sessions of its weightiest event. Empty in a log without weights.
     demand: Vec<f32>,
     trends: Vec<Trend>,
@@ -105,8 +104,17 @@ impl Behaviour {
         let clock = log.clock();
         let trends = trends(&log, &clock, items);
         let lately = |item: ItemId| trends.get(item.index()).map_or(0.0, |trend| trend.recent[1]);
-        let facet_trend =
-            content.facets.demand(lately).iter().zip(&facet_demand).map(|(now, ever)| now - ever).collect();
+        let (facet_trend, facets) = (content.facets.demand(lately), &content.facets);
+        let (mut demand_by_field, mut sums) = (Lists::default(), vec![[0.0; 2]; facets.fields.len()]);
+        for item in content.catalog.ids() {
+            for &(facet, strength) in facets.of(item) {
+                let ([demand, trend], ever) =
+                    (&mut sums[facets.get(facet).field], facet_demand[facet as usize]);
+                *demand += strength * strength * ever;
+                *trend += strength * strength * (facet_trend[facet as usize] - ever);
+            }
+            demand_by_field.push(sums.iter_mut().map(std::mem::take));
+        }
         let rising = content
             .catalog
             .ids()
@@ -127,8 +135,7 @@ impl Behaviour {
             visits,
             by_popularity,
             by_trend,
-            facet_demand,
-            facet_trend,
+            demand_by_field,
             demand,
             trends,
             standings,
@@ -161,6 +168,8 @@ impl Behaviour {
         prefetch(&self.standings[at.clone()]);
         prefetch(self.trends.get(at).unwrap_or_default());
         prefetch(&followers[..followers.len().min(16)]);
+        prefetch(self.demand_by_field.get(item.index()));
+        self.learned.network.iter().for_each(|network| prefetch(network.embedding(item)));
     }
 
     pub fn trend(&self, item: ItemId) -> Trend {
@@ -181,6 +190,14 @@ impl Behaviour {
     pub fn neighbour_votes(&self, history: &[ItemId]) -> FxHashMap<ItemId, Votes> {
         // Each session's visit is to the latest of the history's items that it has, which is so many steps old.
         let visits = recent(history).map(|(item, _)| SESSIONS_PER_ITEM.min(self.count(item) as usize)).sum();
+        recent(history).for_each(|(item, _)| {
+            let visits = self.visits.get(item.index());
+            prefetch(&visits[visits.len().saturating_sub(SESSIONS_PER_ITEM)..]);
+            [&self.learned.ease, &self.learned.companions]
+                .into_iter()
+                .filter(|links| !links.is_empty())
+                .for_each(|links| prefetch(links.get(item.index())));
+        });
         let mut overlaps =
             FxHashMap::<u32, (f32, Visit, usize)>::with_capacity_and_hasher(visits, Default::default());
         for (age, (item, weight)) in recent(history).enumerate() {
@@ -214,6 +231,15 @@ impl Behaviour {
         let claim = |&(overlap, _, age): &(f32, Visit, usize)| overlap * overlap / (1 << (2 * age)) as f32;
         let guides = strongest(fresh.map(|overlap| (overlap.1.session, claim(overlap))), NEIGHBOUR_SESSIONS);
         let total: f32 = guides.iter().map(|guide| guide.1).sum();
+        // Each visit is somewhere else in the log, and asked for together they arrive together.
+        let latest = history
+            .iter()
+            .rev()
+            .take(FOLLOW_WINDOW)
+            .flat_map(|item| self.visits.get(item.index()).iter().rev().take(LATEST_VISITS));
+        for visit in latest.chain(guides.iter().map(|guide| &overlaps[&guide.0].1)) {
+            prefetch(&self.log.sessions.get(visit.session as usize)[visit.position as usize..][..1]);
+        }
         for (session, claim) in guides {
             for (item, steps, weight) in
                 self.around(overlaps[&session].1, FOLLOW_WINDOW).filter(|pair| pair.1 != 0)

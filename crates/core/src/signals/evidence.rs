@@ -1,9 +1,11 @@
 //! What one history says about other items, and the candidates that it proposes.
 
 use reflectrec_data::ItemId;
-use reflectrec_llm::{add_scaled, normalize};
+use reflectrec_llm::{add_scaled, dot, normalize};
 use rustc_hash::FxHashMap;
 
+use super::compact::Probe;
+use super::links::Strongest;
 use super::{FacetId, Signals, Votes, recent, strongest};
 use crate::nn::Reading;
 
@@ -52,9 +54,11 @@ pub(crate) struct Evidence<'a> {
     /// The recent items' weighted means.
     pub(super) popularity: f32,
     pub(super) era: Option<f32>,
-    pub session_vector: Vec<f32>,
-    pub(super) taste_vector: Vec<f32>,
-    pub(super) expected: Vec<f32>,
+    /// The text of the session, of the whole history and of its last item.
+    pub(super) texts: [Probe; 3],
+    /// How close the last item is to the whole history.
+    pub(super) coherence: f32,
+    pub(super) expected: Probe,
     pub(super) leanings: [Vec<f32>; 3],
     pub(super) reading: Option<Reading<'a>>,
 }
@@ -88,6 +92,7 @@ impl<'a> Evidence<'a> {
             add_scaled(&mut taste_vector, 1.0, content.vectors.of(item));
         }
         normalize(&mut taste_vector);
+        let last = history.last().map_or(&[][..], |&last| content.vectors.of(last));
         Self {
             signals,
             history,
@@ -99,9 +104,9 @@ impl<'a> Evidence<'a> {
             phrases,
             popularity,
             era: (era.1 > 0.0).then(|| era.0 / era.1),
-            session_vector: content.vectors.session(history),
-            taste_vector,
-            expected: behaviour.learned.adapter.expected(&content.vectors, history),
+            texts: [&content.vectors.session(history), &taste_vector, last].map(Probe::new),
+            coherence: dot(last, &taste_vector),
+            expected: Probe::new(&behaviour.learned.adapter.expected(&content.vectors, history)),
             leanings: content.leanings.as_ref().map(|leanings| leanings.session(history)).unwrap_or_default(),
             reading: behaviour.learned.network.as_ref().map(|network| network.read(history)),
         }
@@ -127,22 +132,23 @@ impl<'a> Evidence<'a> {
         items.extend(
             content.arrivals().rev().map(|n| ItemId(n as u32)).filter(|&item| allowed(item)).take(limit),
         );
-        let mut take = |scored: &mut dyn Iterator<Item = (ItemId, f32)>| {
-            let best = strongest(scored.filter(|&(item, score)| score > 0.0 && allowed(item)), limit);
-            items.extend(best.iter().map(|pair| pair.0));
-        };
-        take(
-            &mut self
-                .votes
-                .iter()
-                .map(|(&item, votes)| (item, votes.anywhere + 3.0 * (votes.beside[1] + votes.lately[1]))),
-        );
-        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.companion + ties.borrowed / 4.0)));
-        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.next_share)));
-        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.ease_recent)));
-        take(&mut recent(self.history));
-
-        take(&mut self.ties.iter().map(|(&item, ties)| (item, ties.alike)));
+        let votes = self
+            .votes
+            .iter()
+            .map(|(&item, votes)| (item, votes.anywhere + 3.0 * (votes.beside[1] + votes.lately[1])));
+        items.extend(best(votes, limit, allowed));
+        let ties = self.ties.iter().map(|(&item, ties)| {
+            (item, [ties.companion + ties.borrowed / 4.0, ties.next_share, ties.ease_recent, ties.alike])
+        });
+        let ties = Vec::from_iter(ties);
+        for signal in 0..4 {
+            items.extend(best(
+                ties.iter().map(|(item, strengths)| (*item, strengths[signal])),
+                limit,
+                allowed,
+            ));
+        }
+        items.extend(best(recent(self.history), limit, allowed));
 
         let mut alike = FxHashMap::<ItemId, f32>::with_capacity_and_hasher(
             TELLING_FACETS * PROPOSALS / 2,
@@ -157,12 +163,22 @@ impl<'a> Evidence<'a> {
                 *alike.entry(other).or_default() += weight * rarity / (1.0 + place as f32 / PROPOSALS as f32);
             }
         }
-        take(&mut alike.drain());
+        items.extend(best(alike.into_iter(), limit, allowed));
 
         items.sort_unstable();
         items.dedup();
         items
     }
+}
+
+fn best(
+    scored: impl Iterator<Item = (ItemId, f32)>,
+    limit: usize,
+    allowed: &dyn Fn(ItemId) -> bool,
+) -> impl Iterator<Item = ItemId> {
+    let mut best = Strongest::new(limit, Some(0f32.next_up()));
+    scored.for_each(|(item, score)| best.offer(item, score, allowed));
+    best.keys()
 }
 
 /// `total` is the sum of the recent items' weights.

@@ -1,9 +1,9 @@
 //! The features of an item after a history, in the order of [`super::layout`].
 
 use reflectrec_data::ItemId;
-use reflectrec_llm::dot;
 
-use super::{Evidence, Signals, recent};
+use super::evidence::Ties;
+use super::{Evidence, Signals, layout, recent};
 use crate::matrix::prefetch;
 
 /// Two ranks drawn at random are this far apart, in the root of their distance.
@@ -13,29 +13,24 @@ impl Evidence<'_> {
     /// One row for each item.
     pub fn rows(&self, items: &[ItemId]) -> Vec<f32> {
         let Signals { content, behaviour } = self.signals;
-        let last = self.history.last().map_or([0.0; 2], |&last| {
-            [behaviour.count(last).ln_1p(), dot(content.vectors.of(last), &self.taste_vector)]
-        });
-        let query = [(self.history.len() as f32).ln_1p(), self.presence, last[0], last[1]];
-        let mut rows = Vec::new();
+        let last = self.history.last().map_or(0.0, |&last| behaviour.count(last).ln_1p());
+        let query = [(self.history.len() as f32).ln_1p(), self.presence, last, self.coherence];
+        let mut rows = Vec::with_capacity(items.len() * layout(content).len());
         for (n, &item) in items.iter().enumerate() {
-            // An item's vectors are far from the last one's, and waiting for them would take most of the time.
-            if let Some(&next) = items.get(n + 1) {
-                [content.vectors.of(next), content.vectors.reduced(next)].into_iter().for_each(prefetch);
-                behaviour.learned.network.iter().for_each(|network| prefetch(network.embedding(next)));
-                prefetch(content.facets.of(next));
-                prefetch(content.phrases.of(next));
-                behaviour.prefetch(next);
+            // What is known of an item lies far from the last one's, and waiting for it would take most of the time.
+            if let Some(&ahead) = items.get(n + 2) {
+                content.vectors.compact.iter().for_each(|vectors| vectors.prefetch(ahead));
+                prefetch(content.facets.of(ahead));
+                prefetch(content.phrases.of(ahead));
+                behaviour.prefetch(ahead);
             }
+            let ties = self.ties.get(&item).copied().unwrap_or_default();
             self.standing(item, &mut rows);
             rows.extend(query);
-            self.behaviour(item, &mut rows);
-            self.text(item, &mut rows);
+            self.behaviour(item, &ties, &mut rows);
+            self.text(item, &ties, &mut rows);
             self.attributes(item, &mut rows);
             self.knowledge(item, &mut rows);
-            if rows.capacity() < 2 * rows.len() && item == items[0] {
-                rows.reserve_exact(rows.len() * (items.len() - 1));
-            }
         }
         rows
     }
@@ -46,16 +41,17 @@ impl Evidence<'_> {
         let unseen = f32::from(popularity == 0.0);
         out.extend([popularity, popularity * popularity, unseen, near, kind]);
         let now = if behaviour.log.times.is_empty() { 0.0 } else { self.presence };
-        out.extend(trend.recent.map(|events| now * (2.0 * events).ln_1p()));
+        out.extend(
+            trend.recent.iter().map(|events| if now > 0.0 { now * (2.0 * events).ln_1p() } else { 0.0 }),
+        );
         out.extend([now * trend.novelty, now * popularity, now * unseen]);
         let era = trend.era.zip(self.era).map_or(0.0, |(own, usual)| (own - usual).abs().sqrt() - USUAL_GAP);
         out.extend([era, (popularity - self.popularity).abs()]);
     }
 
-    fn behaviour(&self, item: ItemId, out: &mut Vec<f32>) {
+    fn behaviour(&self, item: ItemId, ties: &Ties, out: &mut Vec<f32>) {
         let signed_root = |x: f32| x.abs().sqrt().copysign(x);
         let votes = self.votes.get(&item).copied().unwrap_or_default();
-        let ties = self.ties.get(&item).copied().unwrap_or_default();
         out.extend([votes.anywhere.sqrt(), (200.0 * votes.anywhere).ln_1p()]);
         out.extend([votes.beside, votes.lately].as_flattened().iter().map(|share| share.sqrt()));
         out.extend([ties.companion.sqrt(), ties.last_companion.sqrt(), (200.0 * ties.companion).ln_1p()]);
@@ -74,24 +70,23 @@ impl Evidence<'_> {
             before.unwrap_or_default(),
         ]);
         out.extend(self.reading.as_ref().map_or([0.0; 2], |reading| {
-            [reading.lift(item), (reading.log_chance(item).min(0.0) / 2.0).exp()]
+            let lift = reading.lift(item);
+            [lift, ((lift + reading.log_prior(item)).min(0.0) / 2.0).exp()]
         }));
         out.extend(
             self.taken.get(&item).map_or([0.0; 3], |&(age, times)| [1.0, 1.0 / (1 + age) as f32, times.ln()]),
         );
     }
 
-    fn text(&self, item: ItemId, out: &mut Vec<f32>) {
-        let (content, vectors) = (self.signals.content, &self.signals.content.vectors);
-        let (vector, ties) = (vectors.of(item), self.ties.get(&item).copied().unwrap_or_default());
-        let last = self.history.last().map_or(0.0, |&last| dot(vector, vectors.of(last)));
-        out.extend([dot(vector, &self.session_vector), dot(vector, &self.taste_vector), last]);
+    fn text(&self, item: ItemId, ties: &Ties, out: &mut Vec<f32>) {
+        let (content, [whole, reduced]) = (self.signals.content, &self.signals.content.vectors.compact);
+        out.extend(self.texts.iter().map(|text| whole.dot(item, text)));
         out.extend([ties.likeness, ties.likeness.powi(4), ties.alike.sqrt()]);
 
-        let [first, opening, end, ending] =
-            content.phrases.of(item).map(|phrase| self.phrases.get(&phrase.0).copied().unwrap_or_default());
+        let shared = |n: usize| self.phrases.get(&content.phrases.of(item)[n].0).copied().unwrap_or_default();
+        let [first, opening, end, ending] = [shared(0), shared(1), shared(2), shared(3)];
         out.extend([(first[0] + opening[0]).sqrt(), first[1] + opening[1], (end[0] + ending[0]).sqrt()]);
-        out.extend([dot(vectors.reduced(item), &self.expected), ties.borrowed.sqrt()]);
+        out.extend([reduced.dot(item, &self.expected), ties.borrowed.sqrt()]);
     }
 
     fn attributes(&self, item: ItemId, out: &mut Vec<f32>) {
@@ -100,14 +95,15 @@ impl Evidence<'_> {
         out.resize(start + 4 * content.facets.fields.len(), 0.0);
         let fields = out[start..].as_chunks_mut::<4>().0;
         for &(facet, strength) in content.facets.of(item) {
-            let [session, last, demand, trend] = &mut fields[content.facets.get(facet).field];
-            let shared = self.facets.get(&facet).copied().unwrap_or_default();
-            *session += strength * shared[0];
-            *last += strength * shared[1];
-            *demand += strength * strength * behaviour.facet_demand[facet as usize];
-            *trend += now * strength * strength * behaviour.facet_trend[facet as usize];
+            if let Some(shared) = self.facets.get(&facet) {
+                let [session, last, ..] = &mut fields[content.facets.get(facet).field];
+                *session += strength * shared[0];
+                *last += strength * shared[1];
+            }
         }
-        fields.iter_mut().for_each(|[session, ..]| *session = session.sqrt());
+        for (field, &[demand, trend]) in fields.iter_mut().zip(behaviour.demand_by_field.get(item.index())) {
+            *field = [field[0].sqrt(), field[1], demand, now * trend];
+        }
 
         for scale in &content.scales {
             let rank = scale.ranks[item.index()];

@@ -3,6 +3,7 @@
 
 mod adapter;
 mod behaviour;
+mod compact;
 mod ease;
 mod evidence;
 mod facets;

@@ -3,6 +3,7 @@
 use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::{Encoder, Progress, Silent, add_scaled, normalize};
 
+use super::compact::Compact;
 use super::links::Links;
 use super::nearest::{GROUP, mend, nearest};
 use super::recent;
@@ -22,6 +23,8 @@ pub(crate) struct Vectors {
     /// vector has a length of about 1. Updates keep it, as weights have been fitted to it.
     pub frame: Vec<f32>,
     reduced: Vec<f32>,
+    /// The whole vectors and the reduced ones, as candidates are scored with them.
+    pub(super) compact: [Compact; 2],
 }
 
 impl Vectors {
@@ -37,7 +40,9 @@ impl Vectors {
             && frame.len() >= width;
         let reduced =
             fits.then(|| multiply(rows(&values, width), rows(&frame[width..], width).transposed()))?;
-        Some(Self { width, values, neighbours, frame, reduced })
+        let compact =
+            [Compact::new(&values, width), Compact::new(&reduced, reduced.len() / neighbours.len())];
+        Some(Self { width, values, neighbours, frame, reduced, compact })
     }
 
     /// What the encoder reads of an item. Empty for an item with no title and no attributes.

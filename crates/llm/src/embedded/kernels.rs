@@ -32,20 +32,6 @@ pub(super) fn balance(row: &mut [f32], centre: &[f32], gains: &[f32]) {
     }
 }
 
-/// Writes `round(value / step) + zero` as bytes, with the largest value at `peak`. Returns the step.
-#[multiversion(targets("x86_64+avx2"))]
-pub(super) fn quantize(row: &[f32], peak: f32, zero: f32, out: &mut [u8]) -> f32 {
-    // Adding 1.5 * 2^23 leaves the rounded integer in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    let largest = f32::from_bits(row.iter().map(|value| value.abs().to_bits()).fold(0, u32::max));
-    let step = largest.max(1e-20) / peak;
-    let (gain, shift) = (step.recip(), ROUNDER + zero);
-    for (byte, value) in out.iter_mut().zip(row) {
-        *byte = (value * gain + shift).to_bits() as u8;
-    }
-    step
-}
-
 /// Turns integer products back to floats, in place.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn dequantize(row: &mut [i32], step: f32, steps: &[f32], bias: &[f32]) {

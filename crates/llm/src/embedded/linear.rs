@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
 use rten_tensor::Matrix;
 
-use super::kernels::{balance, dequantize, quantize, rotate};
+use super::kernels::{balance, dequantize, rotate};
 use super::weights::Table;
-use crate::{add_scaled, dot};
+use crate::{add_scaled, dot, quantize};
 
 /// Seven bits: AVX2 adds pairs of products in 16 bits, which eight would overflow.
 const WEIGHT_PEAK: f32 = 63.0;
@@ -119,7 +119,8 @@ impl Linear {
         let row_parts: Vec<(f32, Vec<f32>)> = (bytes
             .par_chunks_mut(self.inputs)
             .enumerate()
-            .with_min_len(ROWS_PER_TASK))
+            // When writing there are few rows, and attention makes each one dear.
+            .with_min_len(ROWS_PER_TASK.min(rows.div_ceil(4))))
         .map_init(
             || vec![0.0; self.inputs],
             |row, (n, out)| {

@@ -67,8 +67,16 @@ pub fn read_logs(
     let named = |name: &str| Some(name.to_owned());
     let [item, user, session, time, event] =
         ["item", "user", "session", if timed { "time" } else { "none" }, "type"].map(named);
-    let columns =
-        Columns { item, user, session, time, event, id: own.columns.id.clone(), ..Columns::default() };
+    let columns = Columns {
+        item,
+        user,
+        session,
+        time,
+        event,
+        id: own.columns.id.clone(),
+        title: own.columns.title.clone(),
+        ..Columns::default()
+    };
     let name = Vec::from_iter(logs.iter().map(|path| path.display().to_string())).join(", ");
     Ok((
         vec![Source::Memory { name, bytes }],

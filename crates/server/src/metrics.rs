@@ -32,20 +32,29 @@ impl Metrics {
         let (seconds, waiting) = (Family::new_with_constructor(buckets), Gauge::default());
         registry.register("request_seconds", "Requests by route and status", seconds.clone());
         registry.register("waiting_queries", "Queries that wait or are being ranked", waiting.clone());
-        let mut tally = |name: &str, help: &str, label| {
+        let mut tally = |name: &str, help: &str, label, values: &[&'static str]| {
             let family = Family::default();
             registry.register(name, help, family.clone());
-            Tally(label, family)
+            let tally = Tally(label, family);
+            // An alert on a rise would miss the first, if the counter began at 1.
+            values.iter().for_each(|value| tally.add(value, 0));
+            tally
         };
-        let answers =
-            tally("answers", "Answers by mode: fast, deep, or fallback where fast stood in for deep", "mode");
+        let answers = tally(
+            "answers",
+            "Answers; in a fallback, fast mode stood in for deep",
+            "mode",
+            &["fast", "deep", "fallback"],
+        );
         let events = tally(
             "events",
-            "Events by kind: cited where a new one names a request, uncited, or duplicate",
+            "Events; a cited one names a request",
             "kind",
+            &["cited", "uncited", "duplicate"],
         );
-        let reloads = tally("reloads", "New models by outcome: swapped or refused", "outcome");
-        let failures = tally("failures", "Failures by part: the log or the session store", "part");
+        let reloads = tally("reloads", "New models", "outcome", &["swapped", "refused"]);
+        let failures =
+            tally("failures", "Failures of the log and the session store", "part", &["log", "store"]);
         Self { registry, seconds, answers, events, reloads, failures, waiting }
     }
 }

@@ -70,6 +70,29 @@ fn the_loop_closes_from_a_session_to_a_new_model() {
 }
 
 #[test]
+fn a_log_of_format_1_opens_whole() {
+    let shop = Shop::trained();
+    std::fs::write(shop.0.path().join("model.log.sqlite"), include_bytes!("../format-1/served.sqlite"))
+        .unwrap();
+    let counts = shop.json("inspect model.log.sqlite --json");
+    assert_eq!(
+        (&counts["events"], &counts["examples"][0]["user"], &counts["last_time"]),
+        (&json!(2), &json!("ann"), &json!("2026-01-01T10:01:00Z"))
+    );
+    let service = shop.serve("--keep-shown 99999d");
+    assert_eq!(service.get("/v1/unavailable")["items"], json!(["0001"]));
+    assert_eq!(
+        service.post("/v1/events", json!({"id": "e1", "session": "s1", "item": "i13"}))["duplicates"],
+        1
+    );
+    assert_eq!(count(&shop, "SELECT count(*) FROM shown"), 2);
+
+    let _service = shop.serve("--keep-shown 1ms");
+    eventually("the end of what was shown", || count(&shop, "SELECT count(*) FROM shown") == 0);
+    assert_eq!(count(&shop, "SELECT count(*) FROM events"), 2);
+}
+
+#[test]
 fn an_unavailable_item_is_never_served_even_after_a_restart() {
     let (shop, query) = (Shop::trained(), json!({"items": ["0010"]}));
     let service = shop.serve("");

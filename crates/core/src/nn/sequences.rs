@@ -74,17 +74,8 @@ impl SequenceModel {
         };
         let weights = architecture.shapes(settings).into_iter().flat_map(matrix).collect();
         let text = random(text_width * settings.width, 0.04, rng);
-        let (items, prior, graph) = Default::default();
-        Self {
-            architecture,
-            settings: settings.clone(),
-            weights,
-            text,
-            items,
-            prior,
-            graph,
-            yardstick: OnceLock::new(),
-        }
+        let (items, prior, graph, yardstick) = Default::default();
+        Self { architecture, settings: settings.clone(), weights, text, items, prior, graph, yardstick }
     }
 
     /// `None` unless the parts fit the settings and each other.

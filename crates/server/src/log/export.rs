@@ -11,7 +11,8 @@ use rusqlite::{Connection, OpenFlags};
 use rustc_hash::FxHashSet;
 use serde_json::json;
 
-use super::{EVENTS, Event, check_format, fact};
+use super::file::{check_format, fact};
+use super::{EVENTS, Event};
 
 const MAGIC: &[u8; 16] = b"SQLite format 3\0";
 

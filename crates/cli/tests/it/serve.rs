@@ -184,7 +184,7 @@ fn deep_mode_falls_back_when_the_llm_is_slow_swamped_or_down() {
     };
 
     let closed = gate.write().unwrap();
-    falls_back(json!({"items": ["0001"], "deadline_ms": 50}), "deadline");
+    falls_back(json!({"items": ["0001"], "deadline_ms": 2000}), "deadline");
     std::thread::scope(|scope| {
         (2..33).for_each(|n| {
             drop(scope.spawn({

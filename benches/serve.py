@@ -13,15 +13,14 @@ import itertools
 import json
 import select
 import socket
-import subprocess
-import tempfile
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 
-BINARY = Path(__file__).parent.parent / "target/release/reflectrec"
+from common import command, lines, serving
+
 RATE = 1000
 
 
@@ -76,12 +75,11 @@ def ask_deep(port: int, queries: list[dict[str, object]], modes: Counter[str]) -
 
 
 def measure(args: argparse.Namespace, port: int, pid: int) -> None:
-    lines = Path(args.queries).read_text().splitlines()
     queries = [
-        {name: value for name, value in json.loads(line).items() if name != "target"} for line in lines
+        {name: value for name, value in json.loads(line).items() if name != "target"}
+        for line in Path(args.queries).read_text().splitlines()
     ]
-    command = [BINARY, "recommend", args.model, "--input", "-"]
-    printed = subprocess.check_output(command, input="\n".join(map(json.dumps, queries)), text=True)
+    printed = command("recommend", args.model, "--input", "-", text=lines(queries))
     connection, equal = connect(port), 0
     for query, line in zip(queries, printed.splitlines(), strict=True):
         connection.sendall(request(query))
@@ -116,17 +114,8 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=100_000)
     parser.add_argument("--deep", type=int, default=0)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        flags = ["--listen", "127.0.0.1:0", "--log", f"{folder}/log", "--cache-dir", folder]
-        with subprocess.Popen(
-            [BINARY, "serve", args.model, *flags], stderr=subprocess.PIPE, text=True
-        ) as server:
-            try:
-                assert server.stderr
-                measure(args, int(server.stderr.readline().rpartition(":")[2]), server.pid)
-            finally:
-                server.terminate()
-                server.communicate()
+    with serving(args.model) as (port, pid):
+        measure(args, port, pid)
 
 
 if __name__ == "__main__":

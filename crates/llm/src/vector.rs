@@ -12,8 +12,14 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     }
     // Without this barrier, the compiler shapes the loop to suit the last sum, and it runs many times slower.
     let sums = std::hint::black_box(sums);
-    let eight: [f32; 8] = std::array::from_fn(|n| (sums[n] + sums[n + 8]) + (sums[n + 16] + sums[n + 24]));
-    eight.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+    let mut eight: [f32; 8] =
+        std::array::from_fn(|n| (sums[n] + sums[n + 8]) + (sums[n + 16] + sums[n + 24]));
+    let ((a, a_rest), (b, b_rest)) = (a_rest.as_chunks::<8>(), b_rest.as_chunks::<8>());
+    for (a, b) in a.iter().zip(b) {
+        (0..8).for_each(|lane| eight[lane] += a[lane] * b[lane]);
+    }
+    let four: [f32; 4] = std::array::from_fn(|n| eight[n] + eight[n + 4]);
+    (four[0] + four[2]) + (four[1] + four[3]) + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
 }
 
 #[multiversion(targets("x86_64+avx2"))]
@@ -30,7 +36,7 @@ pub fn normalize(vector: &mut [f32]) {
 }
 
 /// Writes `round(value / step) + zero` as bytes, with the largest value at `peak`. Returns the step.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
 pub fn quantize(row: &[f32], peak: f32, zero: f32, out: &mut [u8]) -> f32 {
     // Adding 1.5 * 2^23 leaves the rounded integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
@@ -44,7 +50,7 @@ pub fn quantize(row: &[f32], peak: f32, zero: f32, out: &mut [u8]) -> f32 {
 }
 
 /// The sum must fit in 32 bits.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
 pub fn whole_dot(a: &[i8], b: &[i16]) -> i32 {
     a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
 }

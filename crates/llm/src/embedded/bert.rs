@@ -4,22 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use rten_simd::SimdUnaryOp;
-use rten_vecmath::Gelu;
 use serde::Deserialize;
 use tokenizers::{Tokenizer, TruncationParams};
 
-use super::attention::{Heads, KeyValues};
 use super::files::ModelFiles;
-use super::kernels::{add, layer_norm};
-use super::linear::{Linear, SAMPLE};
-use super::weights::Weights;
+use super::int8::{SAMPLE, add, norm};
+use super::stack::{Heads, Kind, Layer, Norm, Place, Processor, Shape, Stack, Transformer};
+use super::weights::{Table, Weights};
 use crate::{Progress, Result, TextEncoder, normalize};
 
 const FAMILIES: [&str; 3] = ["bert", "roberta", "xlm-roberta"];
 const MAX_TOKENS: usize = 128;
-/// Texts lie end to end in a pass, with no padding.
-const TEXTS_PER_PASS: usize = 16;
 
 #[derive(Deserialize)]
 struct Config {
@@ -34,36 +29,25 @@ struct Config {
     max_position_embeddings: usize,
 }
 
-struct Norm {
-    weight: Vec<f32>,
-    bias: Vec<f32>,
-}
-
-struct Layer {
-    query_key_value: Linear,
-    attention_out: Linear,
-    attention_norm: Norm,
-    up: Linear,
-    down: Linear,
-    mlp_norm: Norm,
-}
-
 pub struct Bert {
     id: String,
     files: ModelFiles,
     tokenizer: Tokenizer,
-    config: Config,
-    heads: Heads,
-    weights: Weights,
-    /// What the checkpoint puts before each tensor's name.
-    root: &'static str,
+    shape: Shape,
+    words: Table,
+    /// What each position adds to its word.
+    positions: Vec<Vec<f32>>,
     embedding_norm: Norm,
-    layers: Vec<Layer>,
+    stack: Box<dyn Stack>,
 }
 
 impl Bert {
     /// Opens a folder, or a Hugging Face name, which is downloaded on first use.
     pub fn open(name: &str, progress: Arc<dyn Progress>) -> Result<Self> {
+        Self::open_on(name, Processor::best(progress.as_ref()), progress)
+    }
+
+    pub fn open_on(name: &str, processor: Processor, progress: Arc<dyn Progress>) -> Result<Self> {
         let files = ModelFiles::new(name, progress);
         let config: Config = files.config(&FAMILIES)?;
         let mut tokenizer = files.tokenizer()?;
@@ -83,7 +67,7 @@ impl Bert {
             let part = |part| weights.vector(&format!("{name}.LayerNorm.{part}"), hidden);
             Ok(Norm {
                 weight: part(if old { "gamma" } else { "weight" })?,
-                bias: part(if old { "beta" } else { "bias" })?,
+                bias: Some(part(if old { "beta" } else { "bias" })?),
             })
         };
         let layer = |depth| {
@@ -91,80 +75,70 @@ impl Bert {
             let projections =
                 ["query", "key", "value"].map(|part| (name(&format!("attention.self.{part}")), hidden));
             Ok(Layer {
-                query_key_value: weights.linear(hidden, &projections)?,
-                attention_out: weights.linear(hidden, &[(name("attention.output.dense"), hidden)])?,
+                query_key_value: weights.dense(hidden, &projections)?,
+                head_norms: None,
+                is_rotary: false,
+                attention_out: weights.dense(hidden, &[(name("attention.output.dense"), hidden)])?,
                 attention_norm: norm(name("attention.output"))?,
-                up: weights.linear(hidden, &[(name("intermediate.dense"), inner)])?,
-                down: weights.linear(inner, &[(name("output.dense"), hidden)])?,
+                up: weights.dense(hidden, &[(name("intermediate.dense"), inner)])?,
+                down: weights.dense(inner, &[(name("output.dense"), hidden)])?,
                 mlp_norm: norm(name("output"))?,
             })
         };
+        let table = |name: &str, rows| {
+            weights.table(&format!("{root}embeddings.{name}_embeddings.weight"), &[rows, hidden])
+        };
+        let places = table("position", config.max_position_embeddings)?;
+        let segment = table("token_type", config.type_vocab_size)?.row(0);
+        // RoBERTa counts positions from after its padding token.
+        let first = if config.model_type == "bert" { 0 } else { 2 };
+        let mut positions = Vec::from_iter((first..first + max_length).map(|n| places.row(n)));
+        positions.iter_mut().for_each(|position| add(position, &segment));
+
+        let heads = Heads::new(count, count, hidden / count.max(1)).map_err(|e| files.fault(e))?;
+        let shape = Shape { kind: Kind::Encoder, hidden, inner, heads, epsilon: config.layer_norm_eps };
+        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
         let bert = Self {
-            id: files.fingerprint(&paths)?,
-            heads: Heads::new(count, count, hidden / count.max(1)).map_err(|e| files.fault(e))?,
+            id: files.fingerprint(&paths, &processor)?,
+            words: table("word", config.vocab_size)?,
             embedding_norm: norm(format!("{root}embeddings"))?,
-            layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
+            stack: processor.load(Transformer { shape, layers, head: None }).map_err(|e| files.fault(e))?,
             files,
             tokenizer,
-            config,
-            weights,
-            root,
+            shape,
+            positions,
         };
-        bert.pass(&SAMPLE.lines().collect::<Vec<_>>())?;
+        bert.pass(&bert.tokens(&Vec::from_iter(SAMPLE.lines()))?)?;
         Ok(bert)
     }
 
-    fn pass(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
-        let (hidden, inner) = (self.config.hidden_size, self.config.intermediate_size);
-        let table = |name: &str, rows| {
-            self.weights.table(&format!("{}embeddings.{name}_embeddings.weight", self.root), &[rows, hidden])
+    fn tokens(&self, texts: &[&str]) -> Result<Vec<Vec<u32>>> {
+        let tokens = |&text: &&str| {
+            Ok(self.tokenizer.encode_fast(text, true).map_err(|e| self.files.fault(e))?.get_ids().to_vec())
         };
-        let words = table("word", self.config.vocab_size)?;
-        let positions = table("position", self.config.max_position_embeddings)?;
-        let segment = table("token_type", self.config.type_vocab_size)?.row(0);
-        // RoBERTa counts positions from after its padding token.
-        let first_position = if self.config.model_type == "bert" { 0 } else { 2 };
+        texts.par_iter().map(tokens).collect()
+    }
 
-        let (mut x, mut spans, mut span_of_row) = (Vec::new(), Vec::new(), Vec::new());
-        for &text in texts {
-            let encoding = self.tokenizer.encode_fast(text, true).map_err(|e| self.files.fault(e))?;
-            let start = span_of_row.len();
-            for (position, &token) in (first_position..).zip(encoding.get_ids()) {
-                let mut row = words.row(token as usize);
-                add(&mut row, &positions.row(position));
-                self.add_and_norm(&mut row, &segment, &self.embedding_norm);
+    /// The texts lie end to end, with no padding.
+    fn pass(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
+        let (mut x, mut spans, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for tokens in texts {
+            let span = places.len()..places.len() + tokens.len();
+            for (&token, position) in tokens.iter().zip(&self.positions) {
+                let mut row = self.words.row(token as usize);
+                add(&mut row, position);
+                norm(&mut row, &self.embedding_norm, self.shape.epsilon);
                 x.extend(row);
-                span_of_row.push(spans.len());
+                places.push(Place { seen: vec![span.clone()], angles: Vec::new() });
             }
-            spans.push(start..span_of_row.len());
+            spans.push(span);
         }
-
-        let (rows, mut memory) = (span_of_row.len(), KeyValues::new(self.heads));
-        for layer in &self.layers {
-            let qkv = layer.query_key_value.apply(&x);
-            memory.store(0, &qkv);
-            let attend = |n: usize, out: &mut [f32]| {
-                memory.attend(&qkv[n * 3 * hidden..], &spans[span_of_row[n]..][..1], out)
-            };
-            self.add_and_norm(&mut x, &layer.attention_out.apply_with(rows, attend), &layer.attention_norm);
-            let up = layer.up.apply(&x);
-            let activate = |n: usize, out: &mut [f32]| {
-                out.copy_from_slice(&up[n * inner..][..inner]);
-                Gelu {}.map_mut(out);
-            };
-            self.add_and_norm(&mut x, &layer.down.apply_with(rows, activate), &layer.mlp_norm);
-        }
+        let (all, hidden) = (Vec::from_iter(0..places.len()), self.shape.hidden);
+        let x = self.stack.fork().pass(0, x, &places, &all).map_err(|e| self.files.fault(e))?;
         Ok(spans
             .into_iter()
             .map(|span| unit_sum(&x[span.start * hidden..span.end * hidden], hidden))
             .collect())
-    }
-
-    fn add_and_norm(&self, x: &mut [f32], update: &[f32], norm: &Norm) {
-        add(x, update);
-        for row in x.chunks_mut(self.config.hidden_size) {
-            layer_norm(row, &norm.weight, &norm.bias, self.config.layer_norm_eps);
-        }
     }
 }
 
@@ -181,8 +155,14 @@ impl TextEncoder for Bert {
     }
 
     fn encode(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
-        let passes: Vec<_> =
-            texts.par_chunks(TEXTS_PER_PASS).map(|texts| self.pass(texts)).collect::<Result<_>>()?;
+        let texts = self.tokens(texts)?;
+        let (mut passes, mut rest) = (Vec::new(), texts.as_slice());
+        while !rest.is_empty() {
+            let ends = rest.iter().scan(0, |rows, text| Some((*rows += text.len(), *rows).1));
+            let count = ends.take_while(|&rows| rows <= self.stack.rows_per_pass()).count();
+            passes.extend(rest.split_off(..count.max(1)));
+        }
+        let passes: Vec<_> = passes.into_par_iter().map(|texts| self.pass(texts)).collect::<Result<_>>()?;
         Ok(passes.into_iter().flatten().collect())
     }
 }

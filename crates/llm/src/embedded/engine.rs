@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use rten_simd::SimdOp;
-use rten_vecmath::LogSoftmax;
-
 use super::decoder::{Config, Decoder, FAMILIES};
 use super::files::ModelFiles;
-use super::linear::SAMPLE;
+use super::int8::{SAMPLE, exponentiate};
+use super::stack::Processor;
 use super::text::Text;
 use super::tree::{Node, TokenTree};
 use crate::lock;
@@ -23,6 +21,7 @@ pub struct Engine {
     files: ModelFiles,
     paths: Vec<PathBuf>,
     config: Config,
+    processor: Processor,
     text: Text,
     end_tokens: Vec<u32>,
     /// Loaded at the first call, so a run that the cache answers whole never quantises the weights.
@@ -45,6 +44,10 @@ struct Plan {
 impl Engine {
     /// Opens a folder, or a Hugging Face name, which is downloaded on first use.
     pub fn open(name: &str, progress: Arc<dyn Progress>) -> Result<Self> {
+        Self::open_on(name, Processor::best(progress.as_ref()), progress)
+    }
+
+    pub fn open_on(name: &str, processor: Processor, progress: Arc<dyn Progress>) -> Result<Self> {
         let files = ModelFiles::new(name, progress);
         let config: Config = files.config(&FAMILIES)?;
         let text = Text::load(&files)?;
@@ -56,8 +59,8 @@ impl Engine {
             config.eos_token_id.as_array().map_or(std::slice::from_ref(&config.eos_token_id), Vec::as_slice);
         let end_tokens =
             listed.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()).chain(text.end_token()).collect();
-        let id = format!("{} {}", files.fingerprint(&paths)?, text.template());
-        Ok(Self { id, files, paths, config, text, end_tokens, state: Mutex::new(None) })
+        let id = format!("{} {}", files.fingerprint(&paths, &processor)?, text.template());
+        Ok(Self { id, files, paths, config, processor, text, end_tokens, state: Mutex::new(None) })
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
@@ -66,7 +69,8 @@ impl Engine {
             Some(state) => state,
             empty => {
                 let sample = self.text.prompt(&Prompt::Plain(SAMPLE.to_owned()))?;
-                let decoder = Decoder::load(&self.files, &self.paths, self.config.clone(), &sample)?;
+                let decoder =
+                    Decoder::load(&self.files, &self.paths, &self.config, &self.processor, &sample)?;
                 empty.insert(State { decoder, held: Vec::new() })
             }
         };
@@ -126,19 +130,18 @@ impl Engine {
 
 impl State {
     /// As `Decoder::run`, from the first node that is wanted or not held.
-    fn run<T: Send>(
+    fn run<T: Send + Sync>(
         &mut self,
         tree: &TokenTree,
         wanted: &[usize],
         read: impl Fn(usize, &mut [f32]) -> T + Sync,
-    ) -> Vec<T> {
+    ) -> Result<Vec<T>> {
         let shared = self.held.iter().zip(&tree.nodes).take_while(|(held, node)| held == node).count();
         let first = wanted.first().map_or(shared, |&node| shared.min(node));
         self.held.truncate(first);
-        // Inside the pool, handing work to a thread costs no wake-up of the caller.
-        let results = rayon::scope(|_| self.decoder.run(tree, first, wanted, &read));
+        let results = self.decoder.run(tree, first, wanted, read)?;
         self.held.extend(&tree.nodes[first..]);
-        results
+        Ok(results)
     }
 }
 
@@ -152,11 +155,14 @@ impl LanguageModel for Engine {
         for plan in self.plan(request)?.0 {
             let (nodes, reads): (Vec<_>, Vec<_>) = plan.reads.into_iter().unzip();
             let read = |n: usize, logits: &mut [f32]| {
-                let logprobs = LogSoftmax::new_mut(logits).dispatch();
-                reads[n].iter().map(|&(token, branch)| (branch, logprobs[token as usize])).collect::<Vec<_>>()
+                let mut rated =
+                    Vec::from_iter(reads[n].iter().map(|&(token, branch)| (branch, logits[token as usize])));
+                let (top, sum) = exponentiate(logits);
+                rated.iter_mut().for_each(|(_, logit)| *logit = *logit - top - sum.ln());
+                rated
             };
             for (branch, logprob) in
-                self.with_state(|state| Ok(state.run(&plan.tree, &nodes, read)))?.into_iter().flatten()
+                self.with_state(|state| state.run(&plan.tree, &nodes, read))?.into_iter().flatten()
             {
                 totals[branch].logprob += logprob;
                 totals[branch].tokens += 1;
@@ -177,7 +183,7 @@ impl LanguageModel for Engine {
                 let mut wanted: Vec<usize> = ends.iter().flatten().copied().collect();
                 wanted.sort_unstable();
                 wanted.dedup();
-                let likeliest = state.run(&tree, &wanted, |_, logits| argmax(logits));
+                let likeliest = state.run(&tree, &wanted, |_, logits| argmax(logits))?;
                 for (n, request) in requests.iter().enumerate() {
                     let Some(end) = ends[n].take() else { continue };
                     let token = likeliest[wanted.partition_point(|&node| node < end)];

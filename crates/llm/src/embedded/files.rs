@@ -10,6 +10,7 @@ use hf_hub::{HFClient, HFError};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::Processor;
 use crate::{Error, Progress, Result, Unit};
 
 const SHARD_INDEX: &str = "model.safetensors.index.json";
@@ -77,13 +78,13 @@ impl ModelFiles {
     }
 
     /// Changes whenever one of the files does, without reading gigabytes.
-    pub fn fingerprint(&self, weights: &[PathBuf]) -> Result<String> {
+    pub fn fingerprint(&self, weights: &[PathBuf], processor: &Processor) -> Result<String> {
         let mut stamps = Vec::new();
         for path in [self.get("config.json")?, self.get("tokenizer.json")?].iter().chain(weights) {
             let stamp = std::fs::metadata(path).and_then(|file| Ok((file.len(), file.modified()?)));
             stamps.push(stamp.map_err(|e| self.fault(e))?);
         }
-        Ok(format!("int8/{} {} {stamps:?}", super::ARITHMETIC, self.name))
+        Ok(format!("{} {} {stamps:?}", processor.arithmetic(), self.name))
     }
 
     /// The local path of `file`, or `None` where the model has no such file.

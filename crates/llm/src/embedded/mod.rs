@@ -1,22 +1,17 @@
-//! Transformers on the CPU, in int8.
-//!
-//! Activations are quantised token by token and attention sums in the order of the text, so a
-//! result is the same to the bit whatever else is in its batch.
+//! Transformers in this process: on the CPU in int8, or on a GPU in f32.
 
-mod attention;
 mod bert;
 mod decoder;
 mod engine;
 mod files;
-mod kernels;
-mod linear;
+mod floats;
+mod int8;
 mod rope;
+mod stack;
 mod text;
 mod tree;
 mod weights;
 
 pub use bert::Bert;
 pub use engine::Engine;
-
-/// Part of every cache key. Raise it when a change to the arithmetic changes results.
-const ARITHMETIC: u32 = 1;
+pub use stack::Processor;

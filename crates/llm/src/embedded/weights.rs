@@ -10,7 +10,6 @@ use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensors};
 
 use super::files::ModelFiles;
-use super::linear::Linear;
 use crate::Result;
 
 pub(super) struct Weights {
@@ -28,9 +27,22 @@ struct Shard {
 pub(super) struct Table {
     map: Arc<Mmap>,
     start: usize,
-    pub rows: usize,
+    rows: usize,
     dtype: Dtype,
     width: usize,
+}
+
+/// A dense layer's weights, with a row for each output.
+pub(super) struct Dense {
+    tables: Vec<Table>,
+    pub bias: Vec<f32>,
+    pub inputs: usize,
+}
+
+impl Dense {
+    pub fn rows(&self) -> Vec<(&Table, usize)> {
+        self.tables.iter().flat_map(|table| (0..table.rows).map(move |n| (table, n))).collect()
+    }
 }
 
 impl Table {
@@ -93,13 +105,13 @@ impl Weights {
     }
 
     /// Layers that read the same input, joined into one product. Each part is a name and its outputs.
-    pub fn linear(&self, inputs: usize, parts: &[(String, usize)]) -> Result<Linear> {
+    pub fn dense(&self, inputs: usize, parts: &[(String, usize)]) -> Result<Dense> {
         let (mut tables, mut bias) = (Vec::new(), Vec::new());
         for (name, outputs) in parts {
             tables.push(self.table(&format!("{name}.weight"), &[*outputs, inputs])?);
             let name = format!("{name}.bias");
             bias.extend(if self.has(&name) { self.vector(&name, *outputs)? } else { vec![0.0; *outputs] });
         }
-        Ok(Linear::new(tables, inputs, bias))
+        Ok(Dense { tables, bias, inputs })
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::{Arc, LazyLock};
 
-use reflectrec_llm::embedded::{Bert, Engine};
+use reflectrec_llm::embedded::{Bert, Engine, Processor};
 use reflectrec_llm::{
     Continuation, Error, Generation, LanguageModel, Likelihood, Prompt, Scoring, Silent, TextEncoder, dot,
 };
@@ -8,8 +8,9 @@ use reflectrec_llm::{
 use crate::reference;
 
 const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+const LLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 static ENGINE: LazyLock<Engine> =
-    LazyLock::new(|| Engine::open("HuggingFaceTB/SmolLM2-135M-Instruct", Arc::new(Silent)).unwrap());
+    LazyLock::new(|| Engine::open_on(LLM, Processor::Int8, Arc::new(Silent)).unwrap());
 
 fn score(prefix: &Prompt, continuations: Vec<Continuation>) -> Vec<Likelihood> {
     ENGINE.score(&Scoring { prefix: prefix.clone(), continuations, max_tokens: 32 }).unwrap()
@@ -19,17 +20,24 @@ fn ask(question: &str, max_tokens: usize) -> Generation {
     Generation::question(question.to_owned(), max_tokens)
 }
 
+/// Of each reference log-likelihood, as a share of its size and 3 nats.
+fn errors(engine: &Engine) -> Vec<f32> {
+    let mut errors = Vec::new();
+    for (prefix, expected) in reference::<Vec<(Prompt, Vec<(String, f32)>)>>("scored") {
+        let continuations = expected.iter().map(|pair| pair.0.as_str().into()).collect();
+        let ours = engine.score(&Scoring { prefix, continuations, max_tokens: 32 }).unwrap();
+        errors.extend(
+            ours.iter().zip(expected).map(|(ours, (_, exact))| (ours.logprob - exact).abs() / (3.0 - exact)),
+        );
+    }
+    errors
+}
+
 #[test]
 fn log_probabilities_match_transformers() {
-    for (prefix, expected) in reference::<Vec<(Prompt, Vec<(String, f32)>)>>("scored") {
-        let ours = score(&prefix, expected.iter().map(|pair| pair.0.as_str().into()).collect());
-        for (ours, (text, theirs)) in ours.iter().zip(expected) {
-            assert!(
-                (ours.logprob - theirs).abs() < 0.3 + 0.04 * theirs.abs(),
-                "{text}: {ours:?} against {theirs}"
-            );
-        }
-    }
+    let errors = errors(&ENGINE);
+    assert!(errors.iter().all(|&error| error < 0.1), "{errors:?}");
+    assert!(errors.iter().sum::<f32>() < 0.03 * errors.len() as f32, "{errors:?}");
 }
 
 #[test]
@@ -85,12 +93,29 @@ fn a_prompt_past_the_context_window_is_refused() {
 
 #[test]
 fn vectors_match_transformers_alone_and_in_a_batch() {
-    let bert = Bert::open(ENCODER, Arc::new(Silent)).unwrap();
+    let bert = Bert::open_on(ENCODER, Processor::Int8, Arc::new(Silent)).unwrap();
     let expected = reference::<Vec<(String, Vec<f32>)>>("vectors");
     let ours = bert.encode(&expected.iter().map(|pair| pair.0.as_str()).collect::<Vec<_>>()).unwrap();
     for (ours, (text, theirs)) in ours.iter().zip(&expected) {
         assert!(dot(ours, theirs) > 0.995, "{text}: {}", dot(ours, theirs));
         assert_eq!(&bert.encode(&[text]).unwrap()[0], ours);
+    }
+}
+
+#[test]
+fn floats_score_write_and_embed_as_transformers_does() {
+    let engine = Engine::open_on(LLM, crate::floats(), Arc::new(Silent)).unwrap();
+    assert_ne!(engine.id(), ENGINE.id(), "their answers must not share a place in the cache");
+    assert!(errors(&engine).iter().all(|&error| error < 0.001));
+    let replies = engine.generate(&[ask("Name a colour.", 2), ask("What is the capital of France?", 7)]);
+    assert_eq!(replies.unwrap()[1].text, reference::<String>("reply"));
+
+    let bert = Bert::open_on(ENCODER, crate::floats(), Arc::new(Silent)).unwrap();
+    let (texts, expected): (Vec<String>, Vec<Vec<f32>>) = reference::<Vec<_>>("vectors").into_iter().unzip();
+    for (ours, theirs) in
+        bert.encode(&Vec::from_iter(texts.iter().map(String::as_str))).unwrap().iter().zip(expected)
+    {
+        assert!(dot(ours, &theirs) > 0.9995, "{}", dot(ours, &theirs));
     }
 }
 

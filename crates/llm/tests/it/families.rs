@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use reflectrec_llm::embedded::Engine;
+use reflectrec_llm::embedded::{Engine, Processor};
 use reflectrec_llm::{Continuation, LanguageModel, Prompt, Scoring, Silent};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -44,12 +44,20 @@ fn write_model(family: &Family, folder: &Path) {
     safetensors::serialize_to_file(views, None, &folder.join("model.safetensors")).unwrap();
 }
 
+fn open(folder: &Path, processor: Processor) -> Engine {
+    Engine::open_on(folder.to_str().unwrap(), processor, Arc::new(Silent)).unwrap()
+}
+
 #[test]
 fn every_family_matches_transformers() {
-    for family in crate::reference::<Vec<Family>>("families") {
+    let families = crate::reference::<Vec<Family>>("families");
+    let processors = [(Processor::Int8, 0.15), (crate::floats(), 0.002)];
+    for (family, (processor, tolerance)) in
+        families.iter().flat_map(|family| processors.clone().map(|pair| (family, pair)))
+    {
         let folder = tempfile::tempdir().unwrap();
-        write_model(&family, folder.path());
-        let engine = Engine::open(folder.path().to_str().unwrap(), Arc::new(Silent)).unwrap();
+        write_model(family, folder.path());
+        let engine = open(folder.path(), processor);
         let words: Vec<String> = family.tokens.iter().map(|&token| letter(token)).collect();
         let first = words.len() - family.logprobs.len();
         let continuations = (first..words.len())
@@ -67,7 +75,34 @@ fn every_family_matches_transformers() {
             .map(|(ours, theirs)| (ours.logprob - theirs).abs())
             .collect();
         let mean = errors.iter().sum::<f32>() / errors.len() as f32;
-        assert!(mean < 0.15, "{}: {errors:?}", family.config["model_type"]);
+        assert!(mean < tolerance, "{}: {errors:?}", family.config["model_type"]);
+    }
+}
+
+/// The sizes cross blocks of slots, blocks of rows and passes, and each request finds a part of its prefix held.
+#[test]
+fn random_trees_agree_between_processors_and_with_their_branches_alone() {
+    let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(0));
+    write_model(&crate::reference::<Vec<Family>>("families")[0], folder.path());
+    let [int8, floats] = [Processor::Int8, crate::floats()].map(|processor| open(folder.path(), processor));
+    let mut text = |length| String::from_iter((0..length).map(|_| letter(rng.u8(..64))));
+    let opening = text(100);
+    for (shared, branches) in [(1, 12), (31, 20), (64, 9), (97, 300), (33, 60)] {
+        let request = Scoring {
+            prefix: Prompt::Plain(opening[..shared].to_owned()),
+            continuations: (0..branches)
+                .map(|n| Continuation { context: text(n % 9), text: text(1) })
+                .collect(),
+            max_tokens: 1,
+        };
+        let [ours, exact] = [&int8, &floats].map(|engine| engine.score(&request).unwrap());
+        let error: f32 = ours.iter().zip(&exact).map(|(a, b)| (a.logprob - b.logprob).abs()).sum();
+        assert!(error / (branches as f32) < 0.15, "{shared} {branches}: {error}");
+        for n in (0..branches).step_by(17) {
+            let alone = Scoring { continuations: vec![request.continuations[n].clone()], ..request.clone() };
+            assert_eq!(int8.score(&alone).unwrap()[0], ours[n]);
+            assert!((floats.score(&alone).unwrap()[0].logprob - exact[n].logprob).abs() < 1e-3);
+        }
     }
 }
 
@@ -76,7 +111,7 @@ fn damaged_weights_are_named() {
     let folder = tempfile::tempdir().unwrap();
     write_model(&crate::reference::<Vec<Family>>("families")[0], folder.path());
     std::fs::write(folder.path().join("model.safetensors"), b"cut short").unwrap();
-    let engine = Engine::open(folder.path().to_str().unwrap(), Arc::new(Silent)).unwrap();
+    let engine = open(folder.path(), Processor::Int8);
     let request =
         Scoring { prefix: Prompt::Plain("a".into()), continuations: vec!["b".into()], max_tokens: 1 };
     assert!(engine.score(&request).unwrap_err().to_string().contains("model.safetensors is damaged"));

@@ -1,5 +1,6 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -20,7 +21,8 @@ const BATCH: usize = 1024;
 const FILE_RETRIES: u32 = 6;
 
 pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result<()> {
-    let model = Model::load(&args.model)?;
+    // The process ends with this command, and freeing a model piece by piece would only delay that.
+    let model = ManuallyDrop::new(Model::load(&args.model)?);
     let mode = args.mode.unwrap_or(model.default_mode());
     model.check_mode(mode)?;
     let mut queries = match &args.input {
@@ -109,9 +111,9 @@ fn single_query(args: &RecommendArgs, model: &Model) -> Query {
 }
 
 /// All lines are read before any is answered, so a bad one cannot waste a long run.
-pub fn read_lines<T>(
+pub fn read_lines<T: Send>(
     path: &Path,
-    parse: impl Fn(Map<String, Value>) -> Result<T>,
+    parse: impl Fn(Map<String, Value>) -> Result<T> + Sync,
 ) -> Result<Vec<(Option<usize>, T)>> {
     let read = || -> Result<_> {
         let source: Box<dyn BufRead> = match path.extension() {
@@ -121,21 +123,21 @@ pub fn read_lines<T>(
             }
             _ => Box::new(BufReader::new(File::open(path)?)),
         };
-        let mut queries = Vec::new();
-        for (number, line) in (1..).zip(source.lines()) {
-            let line = line.with_context(|| format!("line {number}"))?;
-            let line = line.trim_start_matches('\u{feff}').trim();
-            if !line.is_empty() {
-                anyhow::ensure!(
-                    line.starts_with('{'),
-                    "line {number}: a query is one JSON object on one line"
-                );
+        let lines = (1..)
+            .zip(source.lines())
+            .map(|(number, line)| Ok((number, line.with_context(|| format!("line {number}"))?)));
+        let query = |(number, line): (usize, String)| {
+            let line = Some(line.trim_start_matches('\u{feff}').trim()).filter(|line| !line.is_empty())?;
+            let query = match line.starts_with('{') {
                 // Through a map, so that a message does not call every line "line 1".
-                let query = serde_json::from_str(line).map_err(Into::into).and_then(&parse);
-                queries.push((Some(number), query.with_context(|| format!("line {number}"))?));
-            }
-        }
-        Ok(queries)
+                true => serde_json::from_str(line).map_err(Into::into).and_then(&parse),
+                false => Err(anyhow::anyhow!("a query is one JSON object on one line")),
+            };
+            Some(query.map(|query| (Some(number), query)).with_context(|| format!("line {number}")))
+        };
+        let queries: Vec<_> = lines.collect::<Result<Vec<_>>>()?.into_par_iter().filter_map(query).collect();
+        // The first bad line is named, whichever thread met one first.
+        queries.into_iter().collect::<Result<Vec<_>>>()
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -320,6 +320,12 @@ impl Default for AgentcfSettings {
 }
 
 impl Settings {
+    /// No SASRec among the signals, and a third of the examples.
+    pub fn quick() -> Self {
+        let ranker = RankerSettings { sasrec: false, max_examples: 10_000, ..RankerSettings::default() };
+        Self { ranker, ..Self::default() }
+    }
+
     pub fn check(&self) -> Result<()> {
         let Self { ranker, neural, factors, ease, knowledge, judge, re2llm, policy, srlf, agentcf, .. } =
             self;

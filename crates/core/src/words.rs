@@ -2,21 +2,43 @@
 
 use std::borrow::Cow;
 
+/// None has more than four letters.
 const FILLER: [&str; 16] =
     ["a", "an", "and", "at", "by", "for", "from", "in", "is", "it", "of", "on", "s", "the", "to", "with"];
 
 /// The words of a text that can tell it from another.
 pub(crate) fn spelled_words(text: &str) -> impl Iterator<Item = &str> {
-    let telling =
-        |word: &&str| !word.is_empty() && !FILLER.iter().any(|filler| filler.eq_ignore_ascii_case(word));
+    let telling = |word: &&str| {
+        word.len() > 4 || !(word.is_empty() || FILLER.iter().any(|filler| filler.eq_ignore_ascii_case(word)))
+    };
     text.split(|c: char| !c.is_alphanumeric()).filter(telling)
 }
 
 /// The same in lower case.
 pub(crate) fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    spelled_words(text).map(|word| {
-        if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { word.into() }
-    })
+    spelled_words(text).map(lower)
+}
+
+fn lower(word: &str) -> Cow<'_, str> {
+    if word.chars().any(char::is_uppercase) { word.to_lowercase().into() } else { word.into() }
+}
+
+/// A text's [`words`], with a space between each two.
+pub(crate) fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for word in spelled_words(text) {
+        plain.extend((!plain.is_empty()).then_some(' '));
+        plain.push_str(&if word.is_ascii() { word.into() } else { lower(word) });
+    }
+    plain.make_ascii_lowercase();
+    plain
+}
+
+/// Each run of so many words of a [`plain`] text.
+pub(crate) fn runs(plain: &str, words: usize) -> impl Iterator<Item = &str> {
+    let spaces = plain.bytes().enumerate().filter(|pair| pair.1 == b' ').map(|pair| pair.0);
+    let ends = spaces.clone().chain((!plain.is_empty()).then_some(plain.len())).skip(words - 1);
+    [0].into_iter().chain(spaces.map(|space| space + 1)).zip(ends).map(|(start, end)| &plain[start..end])
 }
 
 /// A column is often named for its list ("genres"), and a sentence speaks of one value.

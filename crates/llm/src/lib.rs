@@ -26,4 +26,4 @@ pub use model::{
 pub use progress::{Progress, Silent, Unit};
 pub use subject::About;
 pub use threads::lock;
-pub use vector::{add_scaled, dot, normalize, quantize, whole_dot};
+pub use vector::{add_scaled, dot, dots, normalize, quantize, whole_dot};

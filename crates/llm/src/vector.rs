@@ -3,6 +3,21 @@ use multiversion::multiversion;
 /// Sums in a fixed order, so every instruction set gives the same bits.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    sum_of_products(a, b)
+}
+
+/// The [`dot`] of each row with a vector.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn dots(rows: &[f32], vector: &[f32]) -> Vec<f32> {
+    let mut dots = vec![0.0; rows.len() / vector.len()];
+    for (dot, row) in dots.iter_mut().zip(rows.chunks_exact(vector.len())) {
+        *dot = sum_of_products(row, vector);
+    }
+    dots
+}
+
+#[inline(always)]
+fn sum_of_products(a: &[f32], b: &[f32]) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<32>(), b.as_chunks::<32>());
     let mut sums = [0.0; 32];
     for (a, b) in a.iter().zip(b) {
@@ -50,7 +65,7 @@ pub fn quantize(row: &[f32], peak: f32, zero: f32, out: &mut [u8]) -> f32 {
 }
 
 /// The sum must fit in 32 bits.
-#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx2"))]
 pub fn whole_dot(a: &[i8], b: &[i16]) -> i32 {
     a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
 }

@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 
 use rand::seq::SliceRandom;
+use rayon::prelude::*;
 use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::{Llm, Prompt, add_scaled, dot, normalize};
+use reflectrec_llm::{Llm, Prompt, add_scaled, normalize};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Share;
 use crate::judge::{Brief, KEYWORD_CUE, Prompts};
-use crate::matrix::{centre, eigen, multiply, ridge, row, rows};
-use crate::signals::{Vectors, recent, strongest};
+use crate::matrix::{centre, eigen, multiply, ridge, rows};
+use crate::signals::{Compact, Probe, Vectors, recent, strongest};
 use crate::words::spelled_words;
 use crate::{Result, seeds};
 
@@ -22,6 +23,8 @@ const MIN_ITEMS: usize = 32;
 const BATCH: usize = 32;
 const RIDGE: f32 = 0.7;
 const AXES: usize = 256;
+/// So many items are worked out at a time, so that no whole table is ever held in floats.
+const SPREAD_ITEMS: usize = 256;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Affinity {
@@ -125,62 +128,73 @@ impl Affinity {
         let axes = self.axes;
         let (meanings, rest) = self.values.split_at(self.keywords.len() * axes);
         let (answers, map) = rest.split_at(self.asked.len() * axes);
-        let mut expects = multiply(rows(&vectors.values, vectors.width), rows(map, axes));
-        expects.resize(catalog.len() * axes, 0.0);
-        for (&item, answer) in self.asked.iter().zip(answers.chunks(axes)) {
-            expects[item as usize * axes..][..axes].copy_from_slice(answer);
-        }
-        let keywords: FxHashMap<&str, _> = self
-            .keywords
-            .iter()
-            .zip(meanings.chunks(axes))
-            .map(|((word, rarity), meaning)| (word.as_str(), (*rarity, meaning)))
-            .collect();
-        let mut says = vec![0.0; expects.len()];
-        for (item, sum) in catalog.ids().zip(says.chunks_mut(axes)) {
-            let own: Vec<_> =
-                words(catalog, item).iter().filter_map(|word| keywords.get(&*word.to_lowercase())).collect();
-            let total: f32 = 1.0 + own.iter().map(|pair| pair.0).sum::<f32>();
-            own.into_iter().for_each(|(rarity, meaning)| add_scaled(sum, rarity / total, meaning));
-        }
-        let mut alike = expects.clone();
-        let mut spreads = vec![1e-6f32; axes];
-        answers.chunks(axes).for_each(|a| spreads.iter_mut().zip(a).for_each(|(s, x)| *s += x * x));
+        let answered: FxHashMap<u32, &[f32]> = self.asked.iter().copied().zip(answers.chunks(axes)).collect();
+        let keywords = self.keywords.iter().zip(meanings.chunks(axes));
+        let keywords: FxHashMap<&str, _> =
+            keywords.map(|((word, rarity), meaning)| (word.as_str(), (*rarity, meaning))).collect();
+        let mut gains = vec![1e-6f32; axes];
+        answers.chunks(axes).for_each(|a| gains.iter_mut().zip(a).for_each(|(s, x)| *s += x * x));
         // Half way to equal spreads, so that a few broad axes do not drown the rest.
-        spreads.iter_mut().for_each(|s| *s = s.powf(-0.25));
-        for row in alike.chunks_mut(axes) {
-            row.iter_mut().zip(&spreads).for_each(|(x, gain)| *x *= gain);
-            normalize(row);
-        }
-        Leanings { axes, tables: [expects, says, alike] }
+        gains.iter_mut().for_each(|s| *s = s.powf(-0.25));
+
+        let tables = |items: &[ItemId]| {
+            let texts = &vectors.values[items[0].index() * vectors.width..][..items.len() * vectors.width];
+            let mut expects = multiply(rows(texts, vectors.width), rows(map, axes));
+            expects.resize(items.len() * axes, 0.0);
+            let (mut says, mut alike) = (vec![0.0; expects.len()], Vec::with_capacity(expects.len()));
+            for ((&item, expects), says) in
+                items.iter().zip(expects.chunks_mut(axes)).zip(says.chunks_mut(axes))
+            {
+                answered.get(&item.0).inspect(|answer| expects.copy_from_slice(answer));
+                let own: Vec<_> = words(catalog, item)
+                    .iter()
+                    .filter_map(|word| keywords.get(&*word.to_lowercase()))
+                    .collect();
+                let total: f32 = 1.0 + own.iter().map(|pair| pair.0).sum::<f32>();
+                own.into_iter().for_each(|(rarity, meaning)| add_scaled(says, rarity / total, meaning));
+                alike.extend(expects.iter().zip(&gains).map(|(x, gain)| x * gain));
+            }
+            alike.chunks_mut(axes).for_each(normalize);
+            [expects, says, alike].map(|table| Compact::new(&table, axes))
+        };
+        let parts: Vec<_> = Vec::from_iter(catalog.ids()).par_chunks(SPREAD_ITEMS).map(tables).collect();
+        Leanings { axes, tables: [0, 1, 2].map(|n| Compact::concat(parts.iter().map(|part| &part[n]))) }
     }
 }
 
 /// For each item: the words that it makes the LLM expect, its own words, and the first as a direction.
 pub(crate) struct Leanings {
     axes: usize,
-    tables: [Vec<f32>; 3],
+    tables: [Compact; 3],
 }
+
+/// The same three for a session, and the last of them for its last item.
+pub(crate) struct Leaning([Probe; 4]);
 
 impl Leanings {
     pub const FEATURES: [&str; 4] = ["expected", "expects", "alike", "alike to last item"];
 
-    fn of(&self, item: ItemId) -> [&[f32]; 3] {
-        self.tables.each_ref().map(|table| row(table, self.axes, item.index()))
+    pub fn session(&self, history: &[ItemId]) -> Leaning {
+        let mean = |(table, items): (usize, usize)| {
+            let (mut sum, items) = (vec![0.0; self.axes], recent(history).take(items));
+            let total: f32 = items.clone().map(|pair| pair.1).sum();
+            items.for_each(|(item, weight)| self.tables[table].add_to(&mut sum, weight / total, item));
+            Probe::new(&sum)
+        };
+        Leaning([(0, history.len()), (1, history.len()), (2, history.len()), (2, 1)].map(mean))
     }
 
-    pub fn session(&self, history: &[ItemId]) -> [Vec<f32>; 3] {
-        let (mut sums, total) =
-            ([0; 3].map(|_| vec![0.0; self.axes]), recent(history).map(|pair| pair.1).sum::<f32>());
-        for (item, weight) in recent(history) {
-            sums.iter_mut().zip(self.of(item)).for_each(|(sum, own)| add_scaled(sum, weight / total, own));
-        }
-        sums
+    pub fn prefetch(&self, item: ItemId) {
+        self.tables.iter().for_each(|table| table.prefetch(item));
     }
 
-    pub fn features(&self, session: &[Vec<f32>; 3], last: Option<ItemId>, item: ItemId) -> [f32; 4] {
-        let [expects, says, alike] = self.of(item);
-        let to_last = last.map_or(0.0, |last| dot(self.of(last)[2], alike));
-        [dot(&session[0], says), dot(&session[1], expects), dot(&session[2], alike), to_last]
+    pub fn features(&self, Leaning(session): &Leaning, item: ItemId) -> [f32; 4] {
+        let [expects, says, alike] = &self.tables;
+        [
+            says.dot(item, &session[0]),
+            expects.dot(item, &session[1]),
+            alike.dot(item, &session[2]),
+            alike.dot(item, &session[3]),
+        ]
     }
 }

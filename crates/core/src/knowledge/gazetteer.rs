@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use rand::seq::IndexedRandom;
 use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::{Generation, Llm, Prompt};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Share;
 use crate::judge::title;
-use crate::words::words;
+use crate::words::{plain, runs};
 use crate::{Result, seeds};
 
 const FIELDS: [&str; 5] = ["type", "brand", "platform", "series", "artist"];
@@ -46,10 +47,19 @@ const MIN_COVER: f32 = 0.05;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Gazetteer(BTreeMap<String, (String, String)>);
 
-/// Each run of a few words of a text.
-fn phrases(text: &str) -> Vec<String> {
-    let words: Vec<_> = words(text).collect();
-    (1..=PHRASE_WORDS).flat_map(|length| words.windows(length).map(|run| run.join(" "))).collect()
+/// A gazetteer that is quick to ask.
+pub(crate) struct Labeller<'a>(FxHashMap<&'a str, (&'a str, &'a str)>);
+
+/// Each run of a few words of a plain title.
+fn phrases(title: &str) -> impl Iterator<Item = &str> {
+    (1..=PHRASE_WORDS).flat_map(|length| runs(title, length))
+}
+
+impl<'a> Labeller<'a> {
+    /// The field and the spelling of each phrase that a plain title holds.
+    pub fn labels(&self, title: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        phrases(if self.0.is_empty() { "" } else { title }).filter_map(|phrase| self.0.get(phrase).copied())
+    }
 }
 
 impl Gazetteer {
@@ -70,15 +80,15 @@ impl Gazetteer {
 
         let mut votes: BTreeMap<String, ([usize; FIELDS.len()], &str)> = BTreeMap::new();
         for (title, reply) in titles.iter().zip(replies.iter().flatten()) {
-            let held = phrases(title);
+            let title = plain(title);
             for (field, value) in
                 reply.trim_start_matches("Parts:").split(';').filter_map(|part| part.split_once(':'))
             {
-                let phrase = Vec::from_iter(words(value)).join(" ");
+                let phrase = plain(value);
                 let field = FIELDS.iter().position(|name| field.trim().eq_ignore_ascii_case(name));
-                if let Some(field) =
-                    field.filter(|_| held.contains(&phrase) && phrase.contains(char::is_alphabetic))
-                {
+                if let Some(field) = field.filter(|_| {
+                    phrases(&title).any(|held| held == phrase) && phrase.contains(char::is_alphabetic)
+                }) {
                     votes.entry(phrase).or_insert((Default::default(), value.trim())).0[field] += 1;
                 }
             }
@@ -88,7 +98,10 @@ impl Gazetteer {
             (phrase, (FIELDS[field].to_owned(), spelling.to_owned()))
         };
         let mut gazetteer = Self(votes.into_iter().map(entry).collect());
-        let labels: Vec<_> = catalog.ids().map(|item| gazetteer.labels(&catalog.item(item).title)).collect();
+        let labeller = gazetteer.labeller();
+        let labels = Vec::from_iter(
+            catalog.ids().map(|item| Vec::from_iter(labeller.labels(&plain(&catalog.item(item).title)))),
+        );
         let covers = |field: &&str| {
             let covered = labels.iter().filter(|labels| labels.iter().any(|label| label.0 == *field)).count();
             covered as f32 >= MIN_COVER * catalog.len() as f32
@@ -106,9 +119,9 @@ impl Gazetteer {
             .collect()
     }
 
-    /// The field and the spelling of each phrase that the title holds.
-    pub fn labels(&self, title: &str) -> Vec<(&str, &str)> {
-        let held = if self.0.is_empty() { Vec::new() } else { phrases(title) };
-        held.iter().filter_map(|phrase| self.0.get(phrase)).map(|entry| (&*entry.0, &*entry.1)).collect()
+    pub fn labeller(&self) -> Labeller<'_> {
+        Labeller(
+            self.0.iter().map(|(phrase, (field, spelling))| (&**phrase, (&**field, &**spelling))).collect(),
+        )
     }
 }

@@ -4,7 +4,7 @@ mod affinity;
 mod fame;
 mod gazetteer;
 
-pub(crate) use affinity::{Affinity, Leanings};
+pub(crate) use affinity::{Affinity, Leaning, Leanings};
 pub(crate) use fame::Fame;
 pub(crate) use gazetteer::{Gazetteer, SAMPLE as FACET_SAMPLE};
 use reflectrec_data::Catalog;

@@ -157,14 +157,14 @@ impl Model {
     }
 
     pub(super) fn stored_history(&self, user: Option<&str>) -> Vec<ItemId> {
-        let sessions = user.and_then(|user| self.sessions_by_user.get(user)).into_iter().flatten();
+        let sessions = self.owners.sessions_of(user).iter();
         sessions.flat_map(|&session| self.behaviour.log.sessions.get(session)).copied().collect()
     }
 
     /// Somebody is here now, unless they are a known user whose history shows nothing new.
     fn presence(&self, user: Option<&str>, history: &[ItemId]) -> f32 {
         let log = &self.behaviour.log;
-        let latest = user.and_then(|user| self.sessions_by_user.get(user)?.last().copied());
+        let latest = self.owners.sessions_of(user).last().copied();
         let left = latest.filter(|&session| log.sessions.get(session).last() == history.last());
         left.and_then(|session| log.times(session).last())
             .map_or(1.0, |&time| presence(self.behaviour.clock.age(time)))

@@ -55,7 +55,7 @@ impl Model {
     }
 }
 
-impl Reader<'_> {
+impl Reader {
     pub fn vectors(&self) -> Outcome<Vectors> {
         let (values, frame) = (self.values("text.vectors")?, self.values("text.frame")?);
         let vectors = Vectors::from_parts(values, frame, self.links("text.neighbours")?);
@@ -70,19 +70,24 @@ impl Reader<'_> {
         Ok(log)
     }
 
-    pub fn learned(
-        &self,
-        Pipeline { method, settings, .. }: &Pipeline,
-        vectors: &Vectors,
-    ) -> Outcome<Learned> {
-        let mut learned = Learned {
+    /// What was learned, but for the parts that [`Self::complete`] adds.
+    pub fn counted(&self) -> Outcome<Learned> {
+        Ok(Learned {
             followers: self.links("followers")?,
             companions: self.links("companions")?,
             ease: self.links("ease")?,
             adapter: Adapter { values: self.values("text.adapter")? },
             network: None,
             factors: None,
-        };
+        })
+    }
+
+    pub fn complete(
+        &self,
+        mut learned: Learned,
+        Pipeline { method, settings, .. }: &Pipeline,
+        vectors: &Vectors,
+    ) -> Outcome<Learned> {
         ensure(learned.adapter.fits(vectors), "the adapted text")?;
         if let Some(architecture) =
             method.architecture().filter(|_| method.uses_no_llm() || self.has(NETWORK[0]))

@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::owners::Key;
 use super::tensors::Reader;
-use super::{Key, Model, Pipeline};
+use super::{Model, Owners, Pipeline};
 use crate::knowledge::Knowledge;
 use crate::re2llm::{HintBase, Network};
 use crate::signals::{Behaviour, Content, layout};
@@ -79,13 +80,16 @@ impl Model {
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
-        Self::read(folder, false)
-            .map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
+        Self::open(folder, false)
     }
 
     /// Also checks every byte of the data against its digest.
     pub fn load_checked(folder: &Path) -> Result<Self> {
-        Self::read(folder, true)
+        Self::open(folder, true)
+    }
+
+    fn open(folder: &Path, checked: bool) -> Result<Self> {
+        Self::read(folder, checked)
             .map_err(|cause| Error::Open { path: folder.to_owned(), cause: cause.to_string() })
     }
 
@@ -97,7 +101,7 @@ impl Model {
     fn write(&self, folder: &Path) -> Outcome<()> {
         let files = [
             serde_json::to_vec(self.catalog())?,
-            serde_json::to_vec(&self.keys)?,
+            serde_json::to_vec(&self.owners.keys)?,
             serde_json::to_vec_pretty(self.hints())?,
             serde_json::to_vec_pretty(&self.pipeline.memory)?,
             serde_json::to_vec(&self.content.knowledge)?,
@@ -150,7 +154,8 @@ impl Model {
         if !folder.join(MANIFEST).is_file() {
             return Err(format!("it has no {MANIFEST}. Make a model with `reflectrec train`").into());
         }
-        let format = json::<Stamp>(&folder.join(MANIFEST))?.reflectrec_format;
+        let (path, manifest) = (folder.join(MANIFEST), read(&folder.join(MANIFEST))?);
+        let format = parse::<Stamp>(&path, &manifest)?.reflectrec_format;
         if format != FORMAT {
             return Err(format!(
                 "it has format {format}, and this release reads format {FORMAT}. Upgrade reflectrec"
@@ -158,7 +163,7 @@ impl Model {
             .into());
         }
         let Manifest { data, llm, encoder, reading, logs, mut pipeline, report, .. } =
-            json::<Manifest<Pipeline, Report>>(&folder.join(MANIFEST))?;
+            parse::<Manifest<Pipeline, Report>>(&path, &manifest)?;
         pipeline.settings.check()?;
         ensure(is_data(&data), "the name of the data folder")?;
         let (name, data) = (data[DATA_PREFIX.len()..].to_owned(), folder.join(data));
@@ -166,41 +171,52 @@ impl Model {
             let files = DATA_FILES.iter().map(|name| read(&data.join(name))).collect::<Outcome<Vec<_>>>()?;
             ensure(digest(files) == name, "the digest of its data")?;
         }
-        let (catalog, bytes) =
-            rayon::join(|| json::<Catalog>(&data.join(CATALOG)), || read(&data.join(ARRAYS)));
-        let (catalog, bytes) = (catalog?, bytes?);
-        let arrays =
-            Reader::new(&bytes, catalog.len()).map_err(|cause| format!("{ARRAYS} is damaged: {cause}"))?;
-
-        let (vectors, log) = (arrays.vectors()?, arrays.log()?);
-        let keys: Vec<Key> = json(&data.join(SESSIONS))?;
+        let (catalog, keys) =
+            rayon::join(|| json::<Catalog>(&data.join(CATALOG)), || json::<Vec<Key>>(&data.join(SESSIONS)));
+        let (catalog, keys) = (catalog?, keys?);
+        let arrays = Reader::open(data.join(ARRAYS), catalog.len())
+            .map_err(|cause| format!("{ARRAYS} is damaged: {cause}"))?;
+        let log = arrays.log()?;
         ensure(keys.len() == log.sessions.len(), SESSIONS)?;
-        let hints: Vec<Hint> = json(&data.join(HINTS))?;
-        if !hints.is_empty() {
-            let policy = Network::from_parts(
-                HintBase::widths(vectors.width, hints.len(), &pipeline.settings.policy),
-                arrays.values("policy")?,
-            );
-            ensure(policy.is_some(), HINTS)?;
-            pipeline.hints = HintBase { hints, policy, curve: Vec::new() };
-        }
-        pipeline.memory = json(&data.join(MEMORY))?;
-        ensure(pipeline.memory.descriptions.keys().all(|&item| (item as usize) < catalog.len()), MEMORY)?;
-        pipeline.memory.set_vectors(
-            arrays.values::<f32>("memory.vectors")?.chunks(vectors.width.max(1)).map(<[f32]>::to_vec),
-        );
-        let mut knowledge: Knowledge = json(&data.join(KNOWLEDGE))?;
-        if let Some(affinity) = &mut knowledge.affinity {
-            affinity.values = arrays.values("affinity")?;
-            ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
-        }
-        let learned = arrays.learned(&pipeline, &vectors)?;
-        let content = Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items);
+
+        let content = || -> Outcome<Content> {
+            let (vectors, mut knowledge) = (arrays.vectors()?, json::<Knowledge>(&data.join(KNOWLEDGE))?);
+            if let Some(affinity) = &mut knowledge.affinity {
+                affinity.values = arrays.values("affinity")?;
+                ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
+            }
+            Ok(Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items))
+        };
+        let (content, (counted, owners)) = rayon::join(content, || (arrays.counted(), Owners::new(keys)));
+        let content = content?;
+        let learned = arrays.complete(counted?, &pipeline, &content.vectors)?;
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(layout(&content))), "the ranker")?;
-        let behaviour = Behaviour::new(log, &content, learned);
-        let id = Self::id_in(folder).unwrap_or_default();
-        Ok(Self { llm, encoder, reading, logs, id, ..Self::new(content, behaviour, keys, pipeline, report) })
+        read_lessons(&data, &arrays, &content, &mut pipeline)?;
+        let (behaviour, id) = (Behaviour::new(log, &content, learned), digest([manifest]));
+        Ok(Self {
+            llm,
+            encoder,
+            reading,
+            logs,
+            id,
+            ..Self::new(content, behaviour, owners, pipeline, report)
+        })
     }
+}
+
+fn read_lessons(data: &Path, arrays: &Reader, content: &Content, pipeline: &mut Pipeline) -> Outcome<()> {
+    let (hints, width) = (json::<Vec<Hint>>(&data.join(HINTS))?, content.vectors.width);
+    if !hints.is_empty() {
+        let widths = HintBase::widths(width, hints.len(), &pipeline.settings.policy);
+        let policy = Network::from_parts(widths, arrays.values("policy")?);
+        ensure(policy.is_some(), HINTS)?;
+        pipeline.hints = HintBase { hints, policy, curve: Vec::new() };
+    }
+    pipeline.memory = json(&data.join(MEMORY))?;
+    ensure(pipeline.memory.descriptions.keys().all(|&item| (item as usize) < content.catalog.len()), MEMORY)?;
+    let vectors = arrays.values::<f32>("memory.vectors")?;
+    pipeline.memory.set_vectors(vectors.chunks(width.max(1)).map(<[f32]>::to_vec));
+    Ok(())
 }
 
 fn check_destination(folder: &Path) -> Outcome<()> {
@@ -257,6 +273,9 @@ fn read(path: &Path) -> Outcome<Vec<u8>> {
 }
 
 fn json<T: DeserializeOwned>(path: &Path) -> Outcome<T> {
-    Ok(serde_json::from_slice(&read(path)?)
-        .map_err(|cause| format!("{} is damaged: {cause}", path.display()))?)
+    parse(path, &read(path)?)
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Outcome<T> {
+    Ok(serde_json::from_slice(bytes).map_err(|cause| format!("{} is damaged: {cause}", path.display()))?)
 }

@@ -6,29 +6,26 @@ mod caps;
 mod deep;
 mod folder;
 mod lessons;
+mod owners;
 mod pipeline;
 mod tensors;
 
 use std::collections::BTreeMap;
 
 pub use answers::{Deep, Unavailable};
+pub(crate) use owners::Owners;
 pub(crate) use pipeline::{Asker, Pipeline, Ranking, Request};
 use reflectrec_data::{Catalog, ReadOptions, Session, plain_id};
 use reflectrec_llm::{Encoder, Progress};
-use rustc_hash::FxHashMap;
 
 use crate::settings::PolicyState;
 use crate::signals::{Behaviour, Content, Log};
 use crate::{Method, Report, Training};
 
-/// A session's user and its own id, where the log has them.
-type Key = (Option<String>, Option<String>);
-
 pub struct Model {
     pub(crate) content: Content,
     pub(crate) behaviour: Behaviour,
-    pub(crate) keys: Vec<Key>,
-    pub(crate) sessions_by_user: FxHashMap<String, Vec<usize>>,
+    pub(crate) owners: Owners,
     pub(crate) pipeline: Pipeline,
     pub(crate) report: Report,
     /// The name of the LLM that it was trained with, for deep mode to load again.
@@ -46,21 +43,14 @@ impl Model {
     pub(crate) fn new(
         content: Content,
         behaviour: Behaviour,
-        keys: Vec<Key>,
+        owners: Owners,
         pipeline: Pipeline,
         report: Report,
     ) -> Self {
-        let mut sessions_by_user: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-        for (session, (user, _)) in keys.iter().enumerate() {
-            if let Some(user) = user {
-                sessions_by_user.entry(user.clone()).or_default().push(session);
-            }
-        }
         Self {
             content,
             behaviour,
-            keys,
-            sessions_by_user,
+            owners,
             pipeline,
             report,
             llm: None,
@@ -90,7 +80,7 @@ impl Model {
             times: log.times(n).to_vec(),
             weights: log.weights(n).to_vec(),
         };
-        self.keys.iter().cloned().enumerate().map(session).collect()
+        self.owners.keys.iter().cloned().enumerate().map(session).collect()
     }
 
     /// Whether deep mode must be given the encoder that the model was trained with.
@@ -121,11 +111,16 @@ impl Model {
         let Self { content, behaviour, mut pipeline, report, llm, encoder, reading, logs, .. } = self;
         pipeline.memory.profiles.remove(user);
         let behaviour = Behaviour::new(Log::of(&sessions), &content, behaviour.learned);
-        let keys = sessions.into_iter().map(|session| (session.user, session.id)).collect();
-        Self { llm, encoder, reading, logs, ..Self::new(content, behaviour, keys, pipeline, report) }
+        Self {
+            llm,
+            encoder,
+            reading,
+            logs,
+            ..Self::new(content, behaviour, Owners::of(sessions), pipeline, report)
+        }
     }
 
     pub fn knows_user(&self, user: &str) -> bool {
-        self.sessions_by_user.contains_key(plain_id(user))
+        !self.owners.sessions_of(Some(plain_id(user))).is_empty()
     }
 }

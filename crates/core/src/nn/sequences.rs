@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use candle_core::{Result, Tensor};
 use reflectrec_data::ItemId;
-use reflectrec_llm::dot;
+use reflectrec_llm::{dot, dots};
 
 use super::nets::{Batch, Pass};
 use super::{Architecture, SOUND, ops, random};
@@ -33,8 +33,15 @@ pub(crate) struct SequenceModel {
     pub prior: Vec<f32>,
     /// Only GCE-GNN has one.
     pub graph: Links,
-    /// The embeddings of [`YARDSTICK`] items, gathered at the first query. Whatever changes those must empty it.
-    pub(super) yardstick: OnceLock<Vec<f32>>,
+    /// Made at the first query. Whatever changes the weights or the items must empty it.
+    pub(super) ready: OnceLock<Ready>,
+}
+
+#[derive(Clone)]
+pub(super) struct Ready {
+    matrices: Vec<Tensor>,
+    /// The embeddings of [`YARDSTICK`] items.
+    yardstick: Vec<f32>,
 }
 
 /// The network's opinion after one history.
@@ -74,8 +81,8 @@ impl SequenceModel {
         };
         let weights = architecture.shapes(settings).into_iter().flat_map(matrix).collect();
         let text = random(text_width * settings.width, 0.04, rng);
-        let (items, prior, graph, yardstick) = Default::default();
-        Self { architecture, settings: settings.clone(), weights, text, items, prior, graph, yardstick }
+        let (items, prior, graph, ready) = Default::default();
+        Self { architecture, settings: settings.clone(), weights, text, items, prior, graph, ready }
     }
 
     /// `None` unless the parts fit the settings and each other.
@@ -98,14 +105,14 @@ impl SequenceModel {
                 items,
                 prior,
                 graph,
-                yardstick: OnceLock::new(),
+                ready: OnceLock::new(),
             },
         )
     }
 
     /// Gives each item that is new to it the embedding of its text, and the prior of an unseen item.
     pub fn grow(&mut self, vectors: &Vectors) {
-        self.yardstick.take();
+        self.ready.take();
         let new = self.prior.len()..vectors.neighbours.len();
         self.items.extend(self.text_parts(vectors, new.clone().map(|n| ItemId(n as u32))));
         if !self.graph.is_empty() {
@@ -117,25 +124,25 @@ impl SequenceModel {
     pub fn read(&self, history: &[ItemId]) -> Reading<'_> {
         let (width, seen) =
             (self.settings.width, &history[history.len().saturating_sub(self.settings.length)..]);
+        let Ready { matrices, yardstick } = self.ready.get_or_init(|| {
+            let spread =
+                (0..YARDSTICK).flat_map(|n| self.embedding(self.at((n as f32 + 0.5) / YARDSTICK as f32)));
+            Ready {
+                matrices: self.matrices(ops::constant).expect(SOUND),
+                yardstick: spread.copied().collect(),
+            }
+        });
         let encode = || {
             let batch = Batch::new([seen].into_iter(), &self.graph, false);
             let items = ops::constant(
                 batch.items.iter().flat_map(|&item| self.embedding(item)).copied().collect(),
                 width,
             )?;
-            let pass = Pass {
-                settings: &self.settings,
-                batch: &batch,
-                matrices: &self.matrices(ops::constant)?,
-                noise: None,
-            };
+            let pass = Pass { settings: &self.settings, batch: &batch, matrices, noise: None };
             ops::values(&self.architecture.encode(pass, &items)?)
         };
         let state = if seen.is_empty() { vec![0.0; width] } else { encode().expect(SOUND) };
-        let spread =
-            (0..YARDSTICK).flat_map(|n| self.embedding(self.at((n as f32 + 0.5) / YARDSTICK as f32)));
-        let yardstick = self.yardstick.get_or_init(|| spread.copied().collect());
-        let logits: Vec<f32> = yardstick.chunks(width).map(|embedding| dot(&state, embedding)).collect();
+        let logits = dots(yardstick, &state);
         Reading { model: self, state, usual: log_loss(&logits) + logits[0] - (YARDSTICK as f32).ln() }
     }
 

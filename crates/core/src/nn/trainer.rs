@@ -151,7 +151,7 @@ impl<'a> Trainer<'a> {
             self.step(batch, rate(step as f32 / steps as f32));
             self.progress.reach(step as u64 + 1);
         }
-        self.model.yardstick.take();
+        self.model.ready.take();
         self.model.items = self.model.text_parts(self.vectors, all(&self.model));
         add_scaled(&mut self.model.items, 1.0, &self.own);
     }

@@ -19,9 +19,8 @@ pub(crate) fn baseline(
 ) -> Vec<(ItemId, f32, String)> {
     let votes = match method {
         Method::Sknn => {
-            let votes =
-                behaviour.neighbour_votes(history).into_iter().map(|(item, votes)| (item, votes.anywhere));
-            votes.filter(|pair| pair.1 > 0.0).collect()
+            let votes = behaviour.neighbour_votes(history);
+            votes.iter().map(|(item, votes)| (item, votes.anywhere)).filter(|pair| pair.1 > 0.0).collect()
         }
         Method::Ease => ease_votes(behaviour, history),
         Method::Bm25 => bm25(&content.facets, history),

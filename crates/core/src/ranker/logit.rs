@@ -2,7 +2,7 @@
 //! the judge's scale and the weight of every later stage.
 
 use rayon::prelude::*;
-use reflectrec_llm::{add_scaled, dot};
+use reflectrec_llm::{add_scaled, dots};
 
 use crate::matrix::{multiply, rows};
 
@@ -29,7 +29,9 @@ impl Choice {
     }
 
     pub fn scores(&self, weights: &[f32]) -> Vec<f32> {
-        self.rows().zip(&self.offsets).map(|(row, offset)| dot(row, weights) + offset).collect()
+        let mut scores = dots(&self.features, weights);
+        add_scaled(&mut scores, 1.0, &self.offsets);
+        scores
     }
 
     pub fn loss(&self, weights: &[f32]) -> f32 {

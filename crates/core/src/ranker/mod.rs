@@ -1,6 +1,7 @@
 //! The base ranker: a learned sum of the signals' features, and a small network for what a sum misses.
 
 mod baselines;
+mod forward;
 pub(crate) mod logit;
 mod reasons;
 mod residual;
@@ -8,7 +9,7 @@ mod residual;
 pub(crate) use baselines::baseline;
 use logit::Choice;
 pub(crate) use reasons::NO_REASON;
-use reflectrec_llm::{add_scaled, dot};
+use reflectrec_llm::{add_scaled, dots};
 pub(crate) use residual::Residual;
 use serde::{Deserialize, Serialize};
 
@@ -63,8 +64,7 @@ impl Ranker {
     }
 
     pub fn score_rows(&self, rows: &[f32]) -> Vec<f32> {
-        let mut scores: Vec<f32> =
-            rows.chunks(self.weights.len()).map(|row| dot(row, &self.weights)).collect();
+        let mut scores = dots(rows, &self.weights);
         if let Some(residual) = &self.residual {
             add_scaled(&mut scores, 1.0, &residual.scores(rows));
         }

@@ -29,14 +29,16 @@ impl Ranker {
                 &residual.slopes(&typical, &Vec::from_iter(items.iter().map(|pair| pair.1))),
             );
         }
+        let mut signals: Vec<(Signal, f32)> = Vec::new();
+        let places = Vec::from_iter(layout.iter().map(|feature| {
+            let known = signals.iter().rposition(|pair| pair.0 == feature.signal);
+            known.unwrap_or_else(|| (signals.len(), signals.push((feature.signal, 0.0))).0)
+        }));
         let reason = |(&(item, row), slopes): (&(ItemId, &[f32]), &[f32])| {
-            let mut added: Vec<(Signal, f32)> = Vec::with_capacity(layout.len());
-            for (n, feature) in layout.iter().enumerate() {
+            let mut added = signals.clone();
+            for (n, &place) in places.iter().enumerate() {
                 let part = slopes[n] * (row[n] - typical[n]);
-                match added.iter_mut().rfind(|pair| pair.0 == feature.signal) {
-                    Some(pair) => pair.1 += part,
-                    None => added.push((feature.signal, part)),
-                }
+                added[place].1 += part;
             }
             word(added, evidence, item)
         };

@@ -4,14 +4,15 @@ use candle_core::Result;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use reflectrec_llm::{Progress, Unit, add_scaled};
+use rten_simd::SimdOp;
 use serde::{Deserialize, Serialize};
 
+use super::forward::{Forward, UNITS};
 use super::logit::{Choice, log_loss};
 use crate::matrix::{multiply, row, rows};
 use crate::nn::{Adam, SOUND, ops, random};
 use crate::seeds::Rng;
 
-const UNITS: usize = 48;
 const EPOCHS: usize = 6;
 const RATE: f32 = 0.006;
 const DECAY: f32 = 0.15;
@@ -85,15 +86,13 @@ impl Residual {
     }
 
     pub fn scores(&self, features: &[f32]) -> Vec<f32> {
-        let mut sums = self.sums(features);
-        sums.iter_mut().for_each(|sum| *sum = sum.max(0.0));
-        sums.chunks(UNITS).map(|units| reflectrec_llm::dot(units, &self.output)).collect()
+        self.forward(features).1
     }
 
     /// For each row, each feature's mean slope on the straight way to it from another. Times the differences,
     /// these add up to the difference in score.
     pub fn slopes(&self, from: &[f32], to: &[&[f32]]) -> Vec<f32> {
-        let sums = self.sums(&[&[from], to].concat().concat());
+        let sums = self.forward(&[&[from], to].concat().concat()).0;
         let (start, ends) = sums.split_at(UNITS);
         let pulls = ends.chunks(UNITS).flat_map(|end| start.iter().zip(end).zip(&self.output)).map(
             |((a, b), weight)| {
@@ -115,11 +114,9 @@ impl Residual {
         self.hidden.split_at(self.hidden.len() - UNITS)
     }
 
-    fn sums(&self, features: &[f32]) -> Vec<f32> {
+    fn forward(&self, features: &[f32]) -> (Vec<f32>, Vec<f32>) {
         let (weights, biases) = self.parts();
-        let mut sums = multiply(rows(features, weights.len() / UNITS), rows(weights, UNITS));
-        sums.chunks_mut(UNITS).for_each(|sums| add_scaled(sums, 1.0, biases));
-        sums
+        Forward { features, weights: weights.as_chunks().0, biases, output: &self.output }.dispatch()
     }
 }
 

@@ -3,40 +3,24 @@
 use rayon::prelude::*;
 use reflectrec_data::{ItemId, Lists};
 use reflectrec_llm::dot;
-use rustc_hash::FxHashMap;
 
 use super::links::{Links, strongest};
 use super::trend::{Trend, trends};
-use super::{Adapter, Clock, Content, Factors, Log, recent};
+use super::{Adapter, Clock, Content, Factors, Log, Tally};
 use crate::matrix::prefetch;
 use crate::nn::SequenceModel;
 
 const LINKS_PER_ITEM: usize = 100;
 /// How many steps on an item still counts as following another.
-const FOLLOW_WINDOW: usize = 3;
+pub(super) const FOLLOW_WINDOW: usize = 3;
 /// How many steps apart two items still count as taken together.
-const TOGETHER_WINDOW: usize = 30;
-const SESSIONS_PER_ITEM: usize = 200;
-const NEIGHBOUR_SESSIONS: usize = 100;
+pub(super) const TOGETHER_WINDOW: usize = 30;
 const TRENDING: usize = 500;
-const LATEST_VISITS: usize = 60;
-/// Each earlier visit to an item counts this much of the one after it.
-const LATELY: f32 = 0.96;
-
-/// What other sessions say of an item. The pairs are of coming just before the history's last items, and just after.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Votes {
-    pub anywhere: f32,
-    /// In the sessions that share most with the history.
-    pub beside: [f32; 2],
-    /// In the latest sessions.
-    pub lately: [f32; 2],
-}
 
 #[derive(Clone, Copy, Default)]
-struct Visit {
-    session: u32,
-    position: u32,
+pub(super) struct Visit {
+    pub session: u32,
+    pub position: u32,
 }
 
 /// What is slow to derive from a log, and so is stored with the model.
@@ -57,7 +41,7 @@ pub(crate) struct Behaviour {
     pub clock: Clock,
     pub learned: Learned,
     /// Each item's last occurrence in every session that has it, oldest session first.
-    visits: Lists<Visit>,
+    pub(super) visits: Lists<Visit>,
     /// The catalogue, from the item in the most sessions to the item in the fewest.
     pub by_popularity: Vec<ItemId>,
     /// The items that are taken most now.
@@ -164,10 +148,9 @@ impl Behaviour {
     }
 
     pub fn prefetch(&self, item: ItemId) {
-        let (at, followers) = (item.index()..item.index() + 1, self.learned.followers.get(item.index()));
+        let at = item.index()..item.index() + 1;
         prefetch(&self.standings[at.clone()]);
         prefetch(self.trends.get(at).unwrap_or_default());
-        prefetch(&followers[..followers.len().min(16)]);
         prefetch(self.demand_by_field.get(item.index()));
         self.learned.network.iter().for_each(|network| prefetch(network.embedding(item)));
     }
@@ -186,83 +169,8 @@ impl Behaviour {
         self.demand.get(item.index()).copied().unwrap_or(self.count(item))
     }
 
-    /// Session kNN: each item's share of the votes of the sessions most like `history`.
-    pub fn neighbour_votes(&self, history: &[ItemId]) -> FxHashMap<ItemId, Votes> {
-        // Each session's visit is to the latest of the history's items that it has, which is so many steps old.
-        let visits = recent(history).map(|(item, _)| SESSIONS_PER_ITEM.min(self.count(item) as usize)).sum();
-        recent(history).for_each(|(item, _)| {
-            let visits = self.visits.get(item.index());
-            prefetch(&visits[visits.len().saturating_sub(SESSIONS_PER_ITEM)..]);
-            [&self.learned.ease, &self.learned.companions]
-                .into_iter()
-                .filter(|links| !links.is_empty())
-                .for_each(|links| prefetch(links.get(item.index())));
-        });
-        let mut overlaps =
-            FxHashMap::<u32, (f32, Visit, usize)>::with_capacity_and_hasher(visits, Default::default());
-        for (age, (item, weight)) in recent(history).enumerate() {
-            let rarity = (1.0 + self.log.sessions.len() as f32 / (1.0 + self.count(item))).ln();
-            for &visit in self.visits.get(item.index()).iter().rev().take(SESSIONS_PER_ITEM) {
-                prefetch(&self.log.sessions.parts().0[visit.session as usize..][..1]);
-                overlaps.entry(visit.session).or_insert((0.0, visit, age)).0 += weight * rarity;
-            }
-        }
-        let similarity = |(&session, &(overlap, ..)): (&u32, &(f32, Visit, usize))| {
-            (session, overlap / (self.log.sessions.get(session as usize).len() as f32).sqrt())
-        };
-        let neighbours = strongest(overlaps.iter().map(similarity), NEIGHBOUR_SESSIONS);
-        let total: f32 = neighbours.iter().map(|neighbour| neighbour.1).sum();
-        let sessions = neighbours.iter().map(|neighbour| self.log.sessions.get(neighbour.0 as usize));
-        let events: usize = sessions
-            .inspect(|events| prefetch(&events[..1]))
-            .map(|events| events.len().min(TOGETHER_WINDOW))
-            .sum();
-        let mut votes = FxHashMap::<ItemId, Votes>::with_capacity_and_hasher(
-            self.visits.len().min(2 * events),
-            Default::default(),
-        );
-        for (session, similarity) in neighbours {
-            for (item, _, weight) in self.around(overlaps[&session].1, TOGETHER_WINDOW) {
-                votes.entry(item).or_default().anywhere += weight * similarity / total;
-            }
-        }
-
-        let fresh = overlaps.values().filter(|overlap| overlap.2 < FOLLOW_WINDOW);
-        let claim = |&(overlap, _, age): &(f32, Visit, usize)| overlap * overlap / (1 << (2 * age)) as f32;
-        let guides = strongest(fresh.map(|overlap| (overlap.1.session, claim(overlap))), NEIGHBOUR_SESSIONS);
-        let total: f32 = guides.iter().map(|guide| guide.1).sum();
-        // Each visit is somewhere else in the log, and asked for together they arrive together.
-        let latest = history
-            .iter()
-            .rev()
-            .take(FOLLOW_WINDOW)
-            .flat_map(|item| self.visits.get(item.index()).iter().rev().take(LATEST_VISITS));
-        for visit in latest.chain(guides.iter().map(|guide| &overlaps[&guide.0].1)) {
-            prefetch(&self.log.sessions.get(visit.session as usize)[visit.position as usize..][..1]);
-        }
-        for (session, claim) in guides {
-            for (item, steps, weight) in
-                self.around(overlaps[&session].1, FOLLOW_WINDOW).filter(|pair| pair.1 != 0)
-            {
-                votes.entry(item).or_default().beside[usize::from(steps > 0)] +=
-                    weight * claim / total / (steps * steps) as f32;
-            }
-        }
-        for (age, item) in history.iter().rev().take(FOLLOW_WINDOW).enumerate() {
-            let mut weight = (1.0 - LATELY) / (1 << (2 * age)) as f32;
-            for &visit in self.visits.get(item.index()).iter().rev().take(LATEST_VISITS) {
-                for (other, steps, own) in self.around(visit, FOLLOW_WINDOW).filter(|pair| pair.1 != 0) {
-                    votes.entry(other).or_default().lately[usize::from(steps > 0)] +=
-                        own * weight / (steps * steps) as f32;
-                }
-                weight *= LATELY;
-            }
-        }
-        votes
-    }
-
     /// The items within `window` steps of a visit, with their signed distances and their weights.
-    fn around(&self, visit: Visit, window: usize) -> impl Iterator<Item = (ItemId, isize, f32)> {
+    pub(super) fn around(&self, visit: Visit, window: usize) -> impl Iterator<Item = (ItemId, isize, f32)> {
         let (events, at) = (self.log.sessions.get(visit.session as usize), visit.position as usize);
         let weights = self.log.weights(visit.session as usize);
         (at.saturating_sub(window)..events.len().min(at + window + 1))
@@ -277,16 +185,16 @@ impl Behaviour {
     ) -> Links {
         let weights: Vec<f32> = (-(window as isize)..=window as isize).map(weight).collect();
         let links_of = |item: ItemId| {
-            let mut sums: FxHashMap<ItemId, f32> = FxHashMap::default();
+            let mut sums = Tally::<ItemId, f32>::new(self.visits.len(), LINKS_PER_ITEM);
             for &visit in self.visits.get(item.index()) {
                 for (other, steps, own) in self.around(visit, window) {
                     let weight = own * weights[window.wrapping_add_signed(steps)];
                     if other != item && weight > 0.0 {
-                        *sums.entry(other).or_default() += weight;
+                        *sums.entry(other) += weight;
                     }
                 }
             }
-            strongest(sums.into_iter().map(|(other, sum)| (other, sum * scale(item, other))), LINKS_PER_ITEM)
+            strongest(sums.iter().map(|(other, sum)| (other, sum * scale(item, other))), LINKS_PER_ITEM)
         };
         let lists: Vec<_> = (0..self.visits.len() as u32).into_par_iter().map(ItemId).map(links_of).collect();
         lists.into_iter().collect()

@@ -41,6 +41,19 @@ impl Compact {
         Self { stride, bytes }
     }
 
+    /// Tables of one width, one after another.
+    pub fn concat<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let stride = parts.clone().next().map_or(0, |part| part.stride);
+        Self { stride, bytes: Vec::from_iter(parts.map(|part| part.bytes.as_slice())).concat() }
+    }
+
+    pub fn add_to(&self, sum: &mut [f32], scale: f32, item: ItemId) {
+        if let Some((step, steps)) = self.row(item).split_first_chunk() {
+            let scale = scale * f32::from_ne_bytes(*step);
+            sum.iter_mut().zip(steps).for_each(|(sum, steps)| *sum += scale * f32::from(steps.cast_signed()));
+        }
+    }
+
     fn row(&self, item: ItemId) -> &[u8] {
         self.bytes.get(item.index() * self.stride..(item.index() + 1) * self.stride).unwrap_or_default()
     }

@@ -2,11 +2,11 @@
 
 use reflectrec_data::ItemId;
 use reflectrec_llm::{add_scaled, dot, normalize};
-use rustc_hash::FxHashMap;
 
-use super::compact::Probe;
-use super::links::Strongest;
-use super::{FacetId, Signals, Votes, recent, strongest};
+use super::links::best;
+use super::{FacetId, Probe, Signals, Tally, Votes, recent, strongest};
+use crate::knowledge::Leaning;
+use crate::matrix::prefetch;
 use crate::nn::Reading;
 
 /// How many candidates each signal proposes.
@@ -44,13 +44,13 @@ pub(crate) struct Evidence<'a> {
     pub history: &'a [ItemId],
     /// From 1 for somebody who is here now, to 0 for somebody long away.
     pub(super) presence: f32,
-    pub(super) votes: FxHashMap<ItemId, Votes>,
-    pub(super) ties: FxHashMap<ItemId, Ties>,
+    pub(super) votes: Tally<ItemId, Votes>,
+    pub(super) ties: Tally<ItemId, Ties>,
     /// How many steps ago each item was last taken, and how often in all.
-    pub(super) taken: FxHashMap<ItemId, (usize, f32)>,
+    pub(super) taken: Tally<ItemId, (usize, f32)>,
     /// Each facet's weight in the session, and in the last item.
-    pub(super) facets: FxHashMap<FacetId, [f32; 2]>,
-    pub(super) phrases: FxHashMap<u32, [f32; 2]>,
+    pub(super) facets: Tally<FacetId, [f32; 2]>,
+    pub(super) phrases: Tally<u32, [f32; 2]>,
     /// The recent items' weighted means.
     pub(super) popularity: f32,
     pub(super) era: Option<f32>,
@@ -59,40 +59,45 @@ pub(crate) struct Evidence<'a> {
     /// How close the last item is to the whole history.
     pub(super) coherence: f32,
     pub(super) expected: Probe,
-    pub(super) leanings: [Vec<f32>; 3],
+    pub(super) leaning: Option<Leaning>,
     pub(super) reading: Option<Reading<'a>>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(signals: Signals<'a>, history: &'a [ItemId], presence: f32) -> Self {
         let Signals { content, behaviour } = signals;
-        let (mut facets, mut phrases) =
-            (FxHashMap::<_, [f32; 2]>::default(), FxHashMap::<_, [f32; 2]>::default());
+        for links in [&behaviour.learned.ease, &behaviour.learned.companions] {
+            recent(history).for_each(|(item, _)| prefetch(links.get(item.index())));
+        }
+        let mut facets = Tally::<_, [f32; 2]>::new(content.facets.ids().len(), 100);
+        let mut phrases = Tally::<_, [f32; 2]>::new(content.phrases.count, 50);
         let (total, mut popularity, mut era) =
             (recent(history).map(|pair| pair.1).sum::<f32>(), 0.0, (0.0, 0.0));
         for (age, (item, weight)) in recent(history).enumerate() {
             let shares = [weight / total, f32::from(age == 0)];
             for &(facet, strength) in content.facets.of(item) {
-                add_scaled(facets.entry(facet).or_default(), strength, &shares);
+                add_scaled(facets.entry(facet), strength, &shares);
             }
             for &(phrase, rarity) in content.phrases.of(item) {
-                add_scaled(phrases.entry(phrase).or_default(), rarity, &shares);
+                add_scaled(phrases.entry(phrase), rarity, &shares);
             }
             popularity += shares[0] * behaviour.count(item).ln_1p();
             if let Some(own) = behaviour.trend(item).era {
                 era = (era.0 + weight * own, era.1 + weight);
             }
         }
-        let mut taken = FxHashMap::<_, (usize, f32)>::default();
-        for (age, &item) in history.iter().rev().enumerate() {
-            taken.entry(item).or_insert((age, 0.0)).1 += 1.0;
+        let mut taken = Tally::<_, (usize, f32)>::new(content.catalog.len(), history.len());
+        for (age, &item) in history.iter().rev().enumerate().rev() {
+            let entry = taken.entry(item);
+            *entry = (age, entry.1 + 1.0);
         }
         let mut taste_vector = vec![0.0; content.vectors.width];
         for &item in history.iter().rev().take(TASTE_ITEMS) {
             add_scaled(&mut taste_vector, 1.0, content.vectors.of(item));
         }
         normalize(&mut taste_vector);
-        let last = history.last().map_or(&[][..], |&last| content.vectors.of(last));
+        // With no history, the taste is all zeros.
+        let last = history.last().map_or(&taste_vector[..], |&last| content.vectors.of(last));
         Self {
             signals,
             history,
@@ -107,17 +112,17 @@ impl<'a> Evidence<'a> {
             texts: [&content.vectors.session(history), &taste_vector, last].map(Probe::new),
             coherence: dot(last, &taste_vector),
             expected: Probe::new(&behaviour.learned.adapter.expected(&content.vectors, history)),
-            leanings: content.leanings.as_ref().map(|leanings| leanings.session(history)).unwrap_or_default(),
+            leaning: content.leanings.as_ref().map(|leanings| leanings.session(history)),
             reading: behaviour.learned.network.as_ref().map(|network| network.read(history)),
         }
     }
 
     pub fn has_taken(&self, item: ItemId) -> bool {
-        self.taken.contains_key(&item)
+        self.taken.has(item)
     }
 
     pub fn has_votes(&self, item: ItemId) -> bool {
-        self.votes.contains_key(&item)
+        self.votes.has(item)
     }
 
     /// Each signal's best items among those `allowed`, in id order. Popular items make up at least
@@ -135,9 +140,9 @@ impl<'a> Evidence<'a> {
         let votes = self
             .votes
             .iter()
-            .map(|(&item, votes)| (item, votes.anywhere + 3.0 * (votes.beside[1] + votes.lately[1])));
+            .map(|(item, votes)| (item, votes.anywhere + 3.0 * (votes.beside[1] + votes.lately[1])));
         items.extend(best(votes, limit, allowed));
-        let ties = self.ties.iter().map(|(&item, ties)| {
+        let ties = self.ties.iter().map(|(item, ties)| {
             (item, [ties.companion + ties.borrowed / 4.0, ties.next_share, ties.ease_recent, ties.alike])
         });
         let ties = Vec::from_iter(ties);
@@ -148,22 +153,19 @@ impl<'a> Evidence<'a> {
                 allowed,
             ));
         }
-        items.extend(best(recent(self.history), limit, allowed));
+        items.extend(best(Vec::from_iter(recent(self.history)).into_iter(), limit, allowed));
 
-        let mut alike = FxHashMap::<ItemId, f32>::with_capacity_and_hasher(
-            TELLING_FACETS * PROPOSALS / 2,
-            Default::default(),
-        );
-        let telling = self.facets.iter().map(|(&facet, [session, last])| (facet, session + last / 2.0));
+        let mut alike = Tally::<ItemId, f32>::new(content.catalog.len(), TELLING_FACETS * PROPOSALS);
+        let telling = self.facets.iter().map(|(facet, [session, last])| (facet, session + last / 2.0));
         for (facet, weight) in strongest(telling, TELLING_FACETS) {
             let rarity = content.facets.get(facet).rarity;
             let holders =
                 content.facets.holders(facet).iter().take(SCANNED_HOLDERS).filter(|&&other| allowed(other));
             for (place, &other) in holders.take(PROPOSALS).enumerate() {
-                *alike.entry(other).or_default() += weight * rarity / (1.0 + place as f32 / PROPOSALS as f32);
+                *alike.entry(other) += weight * rarity / (1.0 + place as f32 / PROPOSALS as f32);
             }
         }
-        items.extend(best(alike.into_iter(), limit, allowed));
+        items.extend(best(alike.iter().map(|(item, &weight)| (item, weight)), limit, allowed));
 
         items.sort_unstable();
         items.dedup();
@@ -171,36 +173,25 @@ impl<'a> Evidence<'a> {
     }
 }
 
-fn best(
-    scored: impl Iterator<Item = (ItemId, f32)>,
-    limit: usize,
-    allowed: &dyn Fn(ItemId) -> bool,
-) -> impl Iterator<Item = ItemId> {
-    let mut best = Strongest::new(limit, Some(0f32.next_up()));
-    scored.for_each(|(item, score)| best.offer(item, score, allowed));
-    best.keys()
-}
-
 /// `total` is the sum of the recent items' weights.
-fn ties(Signals { content, behaviour }: Signals, history: &[ItemId], total: f32) -> FxHashMap<ItemId, Ties> {
+fn ties(Signals { content, behaviour }: Signals, history: &[ItemId], total: f32) -> Tally<ItemId, Ties> {
     let (learned, taste) = (&behaviour.learned, history.len().min(TASTE_ITEMS));
-    let mut ties =
-        FxHashMap::<ItemId, Ties>::with_capacity_and_hasher(150 * taste.min(20), Default::default());
+    let mut ties = Tally::<ItemId, Ties>::new(content.catalog.len(), 150 * taste.min(20));
     let mut shares = recent(history).map(|pair| pair.1 / total);
     for (age, &item) in history.iter().rev().take(taste).enumerate() {
         let (share, is_last) = (shares.next().unwrap_or_default(), f32::from(age == 0));
         for &(other, weight) in learned.ease.get(item.index()) {
-            let ties = ties.entry(other).or_default();
+            let ties = ties.entry(other);
             ties.ease_recent += share * weight;
             ties.ease_all += weight / (taste as f32).sqrt();
         }
         for &(other, cosine) in learned.companions.get(item.index()).iter().filter(|_| share > 0.0) {
-            let ties = ties.entry(other).or_default();
+            let ties = ties.entry(other);
             ties.companion += share * cosine;
             ties.last_companion += is_last * cosine;
         }
         for &(other, count) in learned.followers.get(item.index()).iter().filter(|_| age < 3) {
-            let (ties, count) = (ties.entry(other).or_default(), count / (1 << (2 * age)) as f32);
+            let (ties, count) = (ties.entry(other), count / (1 << (2 * age)) as f32);
             ties.next_share += count / (behaviour.count(item) + 3.0);
             ties.next_count += count;
             ties.last_next += is_last * count;
@@ -208,7 +199,7 @@ fn ties(Signals { content, behaviour }: Signals, history: &[ItemId], total: f32)
         for &(other, cosine) in
             content.vectors.neighbours.get(item.index()).iter().filter(|_| age < COMPARED_ITEMS)
         {
-            let ties = ties.entry(other).or_default();
+            let ties = ties.entry(other);
             ties.likeness = ties.likeness.max(cosine);
             ties.alike += share * cosine * cosine;
         }
@@ -216,7 +207,7 @@ fn ties(Signals { content, behaviour }: Signals, history: &[ItemId], total: f32)
             let lenders = content.vectors.neighbours.get(item.index()).iter();
             for &(lender, likeness) in lenders.filter(|pair| behaviour.count(pair.0) > 0.0).take(LENDERS) {
                 for &(other, cosine) in learned.companions.get(lender.index()).iter().take(BORROWED_LINKS) {
-                    ties.entry(other).or_default().borrowed += share * likeness * likeness * cosine;
+                    ties.entry(other).borrowed += share * likeness * likeness * cosine;
                 }
             }
         }

@@ -1,14 +1,12 @@
 //! Title words and attribute labels, as one kind of thing that items can share.
 
-use std::borrow::Cow;
-
 use reflectrec_data::{Catalog, ItemId, Lists};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Log;
 use crate::knowledge::Gazetteer;
-use crate::words::words;
+use crate::words::runs;
 
 pub(crate) type FacetId = u32;
 
@@ -34,6 +32,8 @@ pub(crate) struct Facets {
     pub fields: Vec<String>,
     first_read: usize,
     facets: Vec<Facet>,
+    /// Each facet's field again, where a query finds it in its cache.
+    field_of: Vec<u32>,
     /// For each field, its facets by name.
     names: Vec<FxHashMap<String, FacetId>>,
     /// Each item's facets, weighted by rarity so that each field's weights have length 1.
@@ -43,7 +43,8 @@ pub(crate) struct Facets {
 }
 
 impl Facets {
-    pub fn new(catalog: &Catalog, gazetteer: &Gazetteer, log: &Log) -> Self {
+    /// `titles` are the catalogue's, made plain.
+    pub fn new(catalog: &Catalog, titles: &[String], gazetteer: &Gazetteer, log: &Log) -> Self {
         let labelled: Vec<_> =
             catalog.attributes().iter().filter(|attribute| !attribute.is_numeric()).collect();
         let mut fields: Vec<String> =
@@ -54,26 +55,22 @@ impl Facets {
             .extend(gazetteer.fields().into_iter().filter(|field| catalog.attribute_named(field).is_none()));
         let mut names = vec![FxHashMap::<String, FacetId>::default(); fields.len()];
         let mut facets = Vec::new();
-        let mut intern = |(field, name): (usize, Cow<str>)| {
-            names[field].get(name.as_ref()).copied().unwrap_or_else(|| {
+        let mut intern = |(field, name): (usize, &str)| {
+            names[field].get(name).copied().unwrap_or_else(|| {
                 let id = facets.len() as FacetId;
                 names[field].insert(name.to_string(), id);
-                facets.push(Facet { field, name: name.into_owned(), rarity: 0.0 });
+                facets.push(Facet { field, name: name.to_owned(), rarity: 0.0 });
                 id
             })
         };
+        let labeller = gazetteer.labeller();
         let own_facets = |item: ItemId| {
-            let title = words(&catalog.item(item).title).map(|word| (TITLE, word));
-            let labels = (1..)
-                .zip(&labelled)
-                .flat_map(|(field, a)| a.labels(item).map(move |label| (field, label.into())));
-            let read =
-                gazetteer.labels(&catalog.item(item).title).into_iter().filter_map(|(field, label)| {
-                    Some((
-                        first_read + fields[first_read..].iter().position(|name| name == field)?,
-                        label.into(),
-                    ))
-                });
+            let title = runs(&titles[item.index()], 1).map(|word| (TITLE, word));
+            let labels =
+                (1..).zip(&labelled).flat_map(|(field, a)| a.labels(item).map(move |label| (field, label)));
+            let read = labeller.labels(&titles[item.index()]).filter_map(|(field, label)| {
+                Some((first_read + fields[first_read..].iter().position(|name| name == field)?, label))
+            });
             let mut ids: Vec<FacetId> = title.chain(labels).chain(read).map(&mut intern).collect();
             ids.sort_unstable();
             ids.dedup();
@@ -98,11 +95,16 @@ impl Facets {
             own.clone().for_each(|(_, facet)| squares[facet.field] += facet.rarity * facet.rarity);
             of_item.push(own.map(|(id, facet)| (id, facet.rarity / squares[facet.field].sqrt().max(1e-12))));
         }
-        Self { fields, first_read, facets, names, of_item, holders }
+        let field_of = facets.iter().map(|facet| facet.field as u32).collect();
+        Self { fields, first_read, facets, field_of, names, of_item, holders }
     }
 
     pub fn get(&self, id: FacetId) -> &Facet {
         &self.facets[id as usize]
+    }
+
+    pub fn field(&self, id: FacetId) -> usize {
+        self.field_of[id as usize] as usize
     }
 
     pub fn field_named(&self, name: &str) -> Option<usize> {
@@ -117,7 +119,7 @@ impl Facets {
         Label { field: self.fields[self.get(id).field].clone(), value: self.get(id).name.clone() }
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = FacetId> + use<> {
+    pub fn ids(&self) -> std::ops::Range<FacetId> {
         0..self.facets.len() as FacetId
     }
 

@@ -9,6 +9,11 @@ use crate::matrix::prefetch;
 /// Two ranks drawn at random are this far apart, in the root of their distance.
 const USUAL_GAP: f32 = 8.0 / 15.0;
 
+/// `ln_1p` takes three times as long, for digits that no weight can use.
+fn damp(count: f32) -> f32 {
+    (1.0 + count).ln()
+}
+
 impl Evidence<'_> {
     /// One row for each item.
     pub fn rows(&self, items: &[ItemId]) -> Vec<f32> {
@@ -23,12 +28,16 @@ impl Evidence<'_> {
                 prefetch(content.facets.of(ahead));
                 prefetch(content.phrases.of(ahead));
                 behaviour.prefetch(ahead);
+                if self.ties.get(ahead).last_companion > 0.0 {
+                    prefetch(behaviour.learned.followers.get(ahead.index()));
+                }
+                content.leanings.iter().for_each(|leanings| leanings.prefetch(ahead));
             }
-            let ties = self.ties.get(&item).copied().unwrap_or_default();
+            let ties = self.ties.get(item);
             self.standing(item, &mut rows);
             rows.extend(query);
-            self.behaviour(item, &ties, &mut rows);
-            self.text(item, &ties, &mut rows);
+            self.behaviour(item, ties, &mut rows);
+            self.text(item, ties, &mut rows);
             self.attributes(item, &mut rows);
             self.knowledge(item, &mut rows);
         }
@@ -41,9 +50,7 @@ impl Evidence<'_> {
         let unseen = f32::from(popularity == 0.0);
         out.extend([popularity, popularity * popularity, unseen, near, kind]);
         let now = if behaviour.log.times.is_empty() { 0.0 } else { self.presence };
-        out.extend(
-            trend.recent.iter().map(|events| if now > 0.0 { now * (2.0 * events).ln_1p() } else { 0.0 }),
-        );
+        out.extend(trend.recent.iter().map(|events| if now > 0.0 { now * damp(2.0 * events) } else { 0.0 }));
         out.extend([now * trend.novelty, now * popularity, now * unseen]);
         let era = trend.era.zip(self.era).map_or(0.0, |(own, usual)| (own - usual).abs().sqrt() - USUAL_GAP);
         out.extend([era, (popularity - self.popularity).abs()]);
@@ -51,31 +58,30 @@ impl Evidence<'_> {
 
     fn behaviour(&self, item: ItemId, ties: &Ties, out: &mut Vec<f32>) {
         let signed_root = |x: f32| x.abs().sqrt().copysign(x);
-        let votes = self.votes.get(&item).copied().unwrap_or_default();
-        out.extend([votes.anywhere.sqrt(), (200.0 * votes.anywhere).ln_1p()]);
+        let votes = self.votes.get(item);
+        out.extend([votes.anywhere.sqrt(), damp(200.0 * votes.anywhere)]);
         out.extend([votes.beside, votes.lately].as_flattened().iter().map(|share| share.sqrt()));
-        out.extend([ties.companion.sqrt(), ties.last_companion.sqrt(), (200.0 * ties.companion).ln_1p()]);
+        out.extend([ties.companion.sqrt(), ties.last_companion.sqrt(), damp(200.0 * ties.companion)]);
         out.extend([ties.ease_recent, ties.ease_all].map(signed_root));
-        let onward = self.signals.behaviour.learned.followers.get(item.index());
+        let onward = || self.signals.behaviour.learned.followers.get(item.index()).iter();
         // Where order means little, what came just before the last item tells as much as what came after.
         let before = self
             .history
             .last()
             .filter(|_| ties.last_companion > 0.0)
-            .and_then(|last| onward.iter().find(|link| link.0 == *last).map(|link| link.1.ln_1p()));
+            .and_then(|last| onward().find(|link| link.0 == *last).map(|link| damp(link.1)));
         out.extend([
             ties.next_share.sqrt(),
-            ties.next_count.ln_1p(),
-            ties.last_next.ln_1p(),
+            damp(ties.next_count),
+            damp(ties.last_next),
             before.unwrap_or_default(),
         ]);
         out.extend(self.reading.as_ref().map_or([0.0; 2], |reading| {
             let lift = reading.lift(item);
             [lift, ((lift + reading.log_prior(item)).min(0.0) / 2.0).exp()]
         }));
-        out.extend(
-            self.taken.get(&item).map_or([0.0; 3], |&(age, times)| [1.0, 1.0 / (1 + age) as f32, times.ln()]),
-        );
+        let &(age, times) = self.taken.get(item);
+        out.extend(if times > 0.0 { [1.0, 1.0 / (1 + age) as f32, times.ln()] } else { [0.0; 3] });
     }
 
     fn text(&self, item: ItemId, ties: &Ties, out: &mut Vec<f32>) {
@@ -83,7 +89,7 @@ impl Evidence<'_> {
         out.extend(self.texts.iter().map(|text| whole.dot(item, text)));
         out.extend([ties.likeness, ties.likeness.powi(4), ties.alike.sqrt()]);
 
-        let shared = |n: usize| self.phrases.get(&content.phrases.of(item)[n].0).copied().unwrap_or_default();
+        let shared = |n: usize| self.phrases.get(content.phrases.of(item)[n].0);
         let [first, opening, end, ending] = [shared(0), shared(1), shared(2), shared(3)];
         out.extend([(first[0] + opening[0]).sqrt(), first[1] + opening[1], (end[0] + ending[0]).sqrt()]);
         out.extend([reduced.dot(item, &self.expected), ties.borrowed.sqrt()]);
@@ -95,11 +101,10 @@ impl Evidence<'_> {
         out.resize(start + 4 * content.facets.fields.len(), 0.0);
         let fields = out[start..].as_chunks_mut::<4>().0;
         for &(facet, strength) in content.facets.of(item) {
-            if let Some(shared) = self.facets.get(&facet) {
-                let [session, last, ..] = &mut fields[content.facets.get(facet).field];
-                *session += strength * shared[0];
-                *last += strength * shared[1];
-            }
+            let ([session, last, ..], shared) =
+                (&mut fields[content.facets.field(facet)], self.facets.get(facet));
+            *session += strength * shared[0];
+            *last += strength * shared[1];
         }
         for (field, &[demand, trend]) in fields.iter_mut().zip(behaviour.demand_by_field.get(item.index())) {
             *field = [field[0].sqrt(), field[1], demand, now * trend];
@@ -124,8 +129,8 @@ impl Evidence<'_> {
             let (marks, rare) = (fame.marks(item), 1.0 / (1.0 + behaviour.count(item)));
             out.extend(marks.into_iter().chain(marks.map(|mark| rare * mark)));
         }
-        if let Some(leanings) = &content.leanings {
-            out.extend(leanings.features(&self.leanings, self.history.last().copied(), item));
+        if let Some((leanings, session)) = content.leanings.as_ref().zip(self.leaning.as_ref()) {
+            out.extend(leanings.features(session, item));
         }
     }
 }

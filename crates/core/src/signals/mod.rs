@@ -15,11 +15,14 @@ mod log;
 mod nearest;
 mod phrases;
 mod scales;
+mod tally;
 mod trend;
 mod vectors;
+mod votes;
 
 pub(crate) use adapter::Adapter;
-pub(crate) use behaviour::{Behaviour, Learned, Votes};
+pub(crate) use behaviour::{Behaviour, Learned};
+pub(crate) use compact::{Compact, Probe};
 pub(crate) use ease::ease;
 pub(crate) use evidence::Evidence;
 pub(crate) use facets::{FacetId, Facets, Label, TITLE};
@@ -28,14 +31,18 @@ pub(crate) use layout::{Feature, Signal, layout};
 pub(crate) use links::{Links, strongest};
 pub(crate) use log::{Clock, Log};
 use phrases::Phrases;
+use rayon::prelude::*;
 use reflectrec_data::{Catalog, ItemId};
 use reflectrec_llm::Encoder;
 use scales::{Scale, scales};
 use std::sync::OnceLock;
+use tally::Tally;
 pub(crate) use trend::presence;
 pub(crate) use vectors::Vectors;
+use votes::Votes;
 
 use crate::knowledge::{Knowledge, Leanings};
+use crate::words::plain;
 
 const RECENT_ITEMS: usize = 30;
 const DECAY: f32 = 0.85;
@@ -74,8 +81,14 @@ impl Content {
         log: &Log,
         trained_items: usize,
     ) -> Self {
-        let (facets, phrases) =
-            rayon::join(|| Facets::new(&catalog, &knowledge.gazetteer, log), || Phrases::new(&catalog));
+        let titles: Vec<String> = (0..catalog.len() as u32)
+            .into_par_iter()
+            .map(|n| plain(&catalog.item(ItemId(n)).title))
+            .collect();
+        let (facets, phrases) = rayon::join(
+            || Facets::new(&catalog, &titles, &knowledge.gazetteer, log),
+            || Phrases::new(&titles),
+        );
         let leanings = knowledge.affinity.as_ref().map(|affinity| affinity.spread(&catalog, &vectors));
         Self {
             scales: scales(&catalog),

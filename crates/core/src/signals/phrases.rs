@@ -1,40 +1,38 @@
 //! How titles open and end. A brand or a series tends to come first, and a platform or a size last.
 
-use reflectrec_data::{Catalog, ItemId};
+use reflectrec_data::ItemId;
 use rustc_hash::FxHashMap;
 
-use crate::words::words;
+use crate::words::runs;
 
-/// Each item's first word, first two, last word and last two: an id, and how rare it is from 0 to 1.
-pub(crate) struct Phrases(Vec<[(u32, f32); 4]>);
+pub(crate) struct Phrases {
+    /// Each item's first word, first two, last word and last two: an id, and how rare it is from 0 to 1.
+    of_item: Vec<[(u32, f32); 4]>,
+    pub count: usize,
+}
 
 impl Phrases {
-    pub fn new(catalog: &Catalog) -> Self {
-        let (mut ids, mut counts) = (FxHashMap::default(), Vec::<f32>::new());
-        let mut of = |item: ItemId| {
-            let words: Vec<_> = words(&catalog.item(item).title).collect();
-            let (word, last) = (|n: usize| words.get(n).cloned(), words.len().wrapping_sub(1));
-            let keys = [
-                (word(0), None),
-                (word(0), word(1)),
-                (word(last), None),
-                (word(last), word(last.wrapping_sub(1))),
-            ];
-            let mut kinds = 0..;
-            keys.map(|key| {
-                let id =
-                    *ids.entry((kinds.next(), key)).or_insert_with(|| (counts.len(), counts.push(0.0)).0);
+    /// The titles are plain.
+    pub fn new<'a>(titles: &'a [String]) -> Self {
+        let (mut ids, mut counts) = (<[FxHashMap<&str, usize>; 4]>::default(), Vec::<f32>::new());
+        let of = |title: &'a String| {
+            let keys =
+                [runs(title, 1).next(), runs(title, 2).next(), runs(title, 1).last(), runs(title, 2).last()];
+            std::array::from_fn(|kind| {
+                let id = *ids[kind]
+                    .entry(keys[kind].unwrap_or(title))
+                    .or_insert_with(|| (counts.len(), counts.push(0.0)).0);
                 counts[id] += 1.0;
                 id
             })
         };
-        let phrases: Vec<[usize; 4]> = catalog.ids().map(&mut of).collect();
-        let size = catalog.len() as f32;
+        let phrases: Vec<[usize; 4]> = titles.iter().map(of).collect();
+        let size = titles.len() as f32;
         let weigh = |id: usize| (id as u32, (size / counts[id]).ln() / size.ln_1p());
-        Self(phrases.into_iter().map(|ids| ids.map(weigh)).collect())
+        Self { of_item: phrases.into_iter().map(|ids| ids.map(weigh)).collect(), count: counts.len() }
     }
 
     pub fn of(&self, item: ItemId) -> &[(u32, f32); 4] {
-        &self.0[item.index()]
+        &self.of_item[item.index()]
     }
 }

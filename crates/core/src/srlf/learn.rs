@@ -73,8 +73,7 @@ impl Learner<'_> {
             let tokens = self.llm.tokens_left().saturating_sub(reserve) as f64 / parts;
             Share::of(self.llm, label, tokens as u64, self.progress)
         };
-        // A step's whole cost, in assessments. Checking rewrites adds to it.
-        let step_cost = if self.undo { 2.5 } else { 1.7 };
+        let step_cost = step_cost(self.undo);
 
         for steps_left in (0..srlf.steps).rev() {
             let steps = (steps_left + 1) as f64;
@@ -190,4 +189,9 @@ impl Learner<'_> {
         let prompts = Prompts { catalog: &content.catalog, history: settings.judge.history };
         open::reflect(llm, prompts, mismatch, user.profile.current(), memory, settings.srlf.max_words)
     }
+}
+
+/// A step's whole cost, in assessments. Checking rewrites adds to it.
+pub(crate) fn step_cost(undo: bool) -> f64 {
+    if undo { 2.5 } else { 1.7 }
 }

@@ -13,6 +13,7 @@ mod trials;
 pub(crate) use assess::{Assessor, mean_preferences};
 pub(crate) use learn::Learner;
 pub use learn::Rewrites;
+pub(crate) use learn::step_cost;
 pub(crate) use memory::Memory;
 pub use memory::{Text, Version};
 pub(crate) use revise::tidy;

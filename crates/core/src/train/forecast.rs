@@ -169,7 +169,9 @@ impl Forecast<'_> {
     }
 
     fn srlf(&mut self, owners: f64) {
-        let (wanted, part) = (&self.settings.srlf, Part::OfRest(0.5));
+        let wanted = &self.settings.srlf;
+        let assessing = srlf::LEARNING_PART / crate::srlf::step_cost(wanted.undo.unwrap_or_default());
+        let part = Part::OfAll(assessing);
         let sets =
             self.add("Assessing sets", Seat::Judge, owners * wanted.steps as f64, self.training_set(), part);
         let mismatches = f64::from(wanted.reflect) * MISS_RATE * sets;
@@ -178,7 +180,7 @@ impl Forecast<'_> {
             Seat::Teacher,
             mismatches,
             self.rewriting(),
-            Part::OfRest(0.75),
+            Part::OfRest((srlf::LEARNING_PART - assessing) / (1.0 - assessing)),
         );
         let held_out = 2.0 * (owners / 5.0).min(MAX_REPORTED as f64);
         self.add(

@@ -25,7 +25,7 @@ use crate::agentcf::Agents;
 use crate::cases::{TOP, ndcg};
 use crate::judge::{Judge, JudgeWeights, Prompts};
 use crate::knowledge::Knowledge;
-use crate::model::Pipeline;
+use crate::model::{Owners, Pipeline};
 use crate::nn::{Architecture, SequenceModel};
 use crate::re2llm::{Reviewer, Teacher};
 use crate::settings::{JudgeStyle, PolicyState};
@@ -159,8 +159,7 @@ impl<'a> Training<'a> {
         self.progress.begin("Counting the whole log", 0, Unit::Count(""));
         let mut behaviour = self.count(log, &content);
         behaviour.learned.network = network;
-        let keys = sessions.into_iter().map(|session| (session.user, session.id)).collect();
-        Model::new(content, behaviour, keys, pipeline, report)
+        Model::new(content, behaviour, Owners::of(sessions), pipeline, report)
     }
 
     fn teacher(&self, content: &'a Content) -> Option<Teacher<'a>> {

@@ -12,13 +12,16 @@ use crate::{Error, Result};
 
 /// The paper ranks a target among nine others.
 pub(super) const CANDIDATES: usize = 10;
+/// Of the budget. The rest is for measuring.
+pub(super) const LEARNING_PART: f64 = 0.88;
 
 pub(super) fn train(run: &mut Run, llm: &Llm) -> Result<()> {
     let &mut Run { training, content, folds, ref mut pipeline, ref mut report } = run;
     let &Training { ref settings, seed, progress, .. } = training;
     let judge = judge(llm, &content.catalog, &settings.judge, training.method, seed);
-    let (assessor, memory, rewrites) =
-        training.learner(llm, judge.as_ref(), content).learn(&folds.timelines, portion(llm, 0.88))?;
+    let (assessor, memory, rewrites) = training
+        .learner(llm, judge.as_ref(), content)
+        .learn(&folds.timelines, portion(llm, LEARNING_PART))?;
     let too_little = "there is no set to learn from: srlf needs a user or session with three events, and --max-llm-tokens enough for one set";
     pipeline.assessor = Some(assessor.ok_or_else(|| Error::Settings(too_little.to_owned()))?);
     pipeline.memory = memory;

@@ -1,16 +1,24 @@
 """Turns Python's arguments into the command line's, and shows a call's progress."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from types import EllipsisType
 from typing import Any
 
 from ._frames import Source, sources
 
 Arguments = tuple[list[str], list[Source], list[Source], str]
 Options = Mapping[str, Any]
+Llm = str | os.PathLike[str] | EllipsisType | None
+
+
+def llm_flag(llm: Llm) -> object:
+    """With no flag, the preset decides."""
+    return None if llm is ... else llm or "none"
 
 
 def flags(options: Options) -> list[str]:

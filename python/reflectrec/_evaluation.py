@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._calls import Options, arguments, calling
+from ._calls import Llm, Options, arguments, calling, llm_flag
 from ._frames import is_frame, to_arrow
 from ._queries import id_text, keyed, to_json
 
@@ -49,7 +49,7 @@ def evaluate(
     *,
     methods: Sequence[str] = ("auto",),
     test: Any = None,
-    llm: str | os.PathLike[str] | None = "HuggingFaceTB/SmolLM2-360M-Instruct",
+    llm: Llm = ...,
     settings: Options | None = None,
     progress: bool = True,
     **options: Any,
@@ -70,7 +70,7 @@ def evaluate(
             )
             test = Path(folder, "test.jsonl")
             test.write_text("\n".join(lines))
-        options |= {"methods": methods, "test": test, "llm": llm or "none"}
+        options |= {"methods": methods, "test": test, "llm": llm_flag(llm)}
         evaluation = Evaluation(_native.Results.evaluate(arguments(events, items, settings, options), bars))
     if report is not None:
         evaluation.save(report)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _native
-from ._calls import Options, arguments, calling, flags
+from ._calls import Llm, Options, arguments, calling, flags, llm_flag
 from ._frames import from_arrow
 from ._queries import id_text, keyed, to_json
 from ._results import Lessons, Recommendation, Recommendations
@@ -187,18 +187,18 @@ def train(
     items: Any = None,
     *,
     method: str = "auto",
-    llm: str | os.PathLike[str] | None = "HuggingFaceTB/SmolLM2-360M-Instruct",
+    llm: Llm = ...,
     settings: Options | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Model:
     """Trains on an event log. `events` and `items` are data frames, paths, or lists of those.
 
-    `llm` is a Hugging Face name, a folder, "openai:NAME", or None for no LLM. `settings` holds the tables of
-    the settings file. `options` are the flags of `reflectrec train`, such as seed=1, encoder="none",
-    sessions="30m" or item_column="sku". The flag --events is `event_types`.
+    `llm` is a Hugging Face name, a folder, "openai:NAME", or None for no LLM; left out, it is the command's
+    default. `settings` holds the tables of the settings file. `options` are the flags of `reflectrec train`,
+    such as preset="quick", seed=1, sessions="30m" or item_column="sku". The flag --events is `event_types`.
     """
-    options |= {"llm": llm or "none"}
+    options |= {"llm": llm_flag(llm)}
     with calling(progress) as bars:
         native = _native.Model.train(arguments(events, items, settings, options | {"method": method}), bars)
     # A model whose items have no titles leaves the LLM out.

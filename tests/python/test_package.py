@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -166,8 +167,26 @@ def test_evaluation_scores_the_models_own_answers_and_titles_stay_text(model, ev
     )
 
 
-def test_deep_mode_with_a_real_model(events, items):
+def test_deep_mode_with_a_real_model_from_threads_and_after_a_fork(events, items):
     llm = "HuggingFaceTB/SmolLM2-135M-Instruct"
     model = reflectrec.train(events, items, method="llmrank", llm=llm, encoder="none", progress=False)
     answer = model.recommend([10], candidates=[1, 2, 3])
     assert answer.mode == "deep" and {item.id for item in answer} == {1, 2, 3}
+
+    def ask(n):
+        return model.recommend([n], candidates=[n + 1, n + 2]).mode
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(ask, range(20, 26), timeout=120)) == ["deep"] * 6
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(deep_rows, [model]).get(timeout=120) == 4
+
+
+def deep_rows(model):
+    return len(model.recommend_many([[30], [31]], candidates=[1, 2], progress=False))
+
+
+def test_the_quick_preset_leaves_the_llm_out(events, items):
+    model = reflectrec.train(events, items, preset="quick", encoder="none", progress=False)
+    with pytest.raises(ValueError, match="llm none"):
+        model.recommend([10], mode="deep")

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPoolBuilder;
 use reflectrec::bindings::CoreError;
 use reflectrec::{Error, Progress, Result, Unit};
 use reflectrec_llm::lock;
@@ -59,18 +59,6 @@ pub fn is_forked() -> bool {
     *IMPORTER.get_or_init(std::process::id) != std::process::id()
 }
 
-/// A forked worker has none of its parent's threads, so each process gets a pool of its own.
-fn pool() -> PyResult<&'static ThreadPool> {
-    static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
-    let mut slot = lock(&POOL);
-    if let Some((_, pool)) = slot.filter(|(process, _)| *process == std::process::id()) {
-        return Ok(pool);
-    }
-    let pool =
-        ThreadPoolBuilder::new().build().map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-    Ok(slot.insert((std::process::id(), Box::leak(Box::new(pool)))).1)
-}
-
 pub fn exception(error: impl Into<Error>) -> PyErr {
     use reflectrec_llm::Error::{Download, Server};
     let error = error.into();
@@ -94,7 +82,11 @@ pub fn run<T: Send + 'static>(
 ) -> PyResult<T> {
     let (relay, (sender, mut receiver)) = (Arc::new(Relay::default()), channel());
     let progress = relay.clone();
-    pool()?.spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(|| work(progress))))));
+    // A forked worker has none of its parent's threads. And in a shared pool, a thread that holds the LLM
+    // could take up another call, which would then wait for it for ever.
+    let pool =
+        ThreadPoolBuilder::new().build().map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+    pool.spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(|| work(progress))))));
     let mut watch = || loop {
         let waiting = &mut receiver;
         let outcome = py.detach(move || waiting.recv_timeout(GLANCE));

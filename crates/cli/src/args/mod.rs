@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use lab::{EvaluateArgs, Paper, ReproduceArgs, Setting, SplitName};
-use reflectrec_core::{Method, Mode};
+use reflectrec_core::{Method, Mode, Settings};
 
 use crate::config::Config;
 use crate::data::SOURCES;
@@ -172,12 +172,25 @@ pub struct CacheArgs {
 
 pub const LLM: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum Preset {
+    /// Every signal and stage
+    #[default]
+    Full,
+    /// No LLM, no SASRec among the signals, and fewer examples
+    Quick,
+}
+
 /// What the commands that train share.
 #[derive(Args, Clone, Debug, Default)]
 pub struct LearningArgs {
     /// The language model: a Hugging Face name, a folder, `openai:NAME`, or `none`
-    #[arg(long, default_value = LLM)]
+    #[arg(long, default_value = LLM, default_value_if("preset", "quick", "none"))]
     pub llm: String,
+
+    /// The defaults of --llm and of the settings
+    #[arg(long, value_enum, default_value_t)]
+    pub preset: Preset,
 
     /// The text encoder, in the same forms [default: sentence-transformers/all-MiniLM-L6-v2]
     #[arg(long)]
@@ -202,8 +215,15 @@ pub struct LearningArgs {
 }
 
 impl LearningArgs {
+    pub fn defaults(&self) -> Config {
+        match self.preset {
+            Preset::Full => Config::default(),
+            Preset::Quick => Config { settings: Settings::quick(), ..Config::default() },
+        }
+    }
+
     pub fn config(&self) -> anyhow::Result<Config> {
-        Config::read(self.config.as_deref())?.with(&self.settings)
+        self.defaults().with_file(self.config.as_deref())?.with(&self.settings)
     }
 }
 

@@ -4,9 +4,9 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, anyhow, bail};
-use reflectrec_core::Query;
+use anyhow::{Context, Result, anyhow};
 use reflectrec_core::evaluation::{Protocol, Scorer, Test};
+use reflectrec_core::{Query, deserialize_id};
 use reflectrec_data::Dataset;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -104,11 +104,8 @@ impl Bench {
 
 pub fn read_tests(path: &Path) -> Result<Vec<Test>> {
     let test = |mut fields: Map<String, Value>| {
-        let target = match fields.remove("target") {
-            Some(Value::String(id)) => id,
-            Some(number) if number.is_u64() || number.is_i64() => number.to_string(),
-            _ => bail!("a test query needs a `target`, which is an item's id"),
-        };
+        let target = fields.remove("target").and_then(|id| deserialize_id(id).ok()?);
+        let target = target.context("a test query needs a `target`, which is an item's id")?;
         Ok(Test { query: serde_json::from_value(fields.into())?, target })
     };
     Ok(read_lines(path, test)?.into_iter().map(|pair| pair.1).collect())

@@ -82,8 +82,9 @@ impl<'a> Input<'a> {
         };
         ensure!(
             !dataset.sessions.is_empty(),
-            "{} has no session of {CORE} events left after the paper's filter",
-            self.name
+            "{} has no session of {} events left after the paper's filter",
+            self.name,
+            CORE + usize::from(matches!(paper, Paper::Srlf))
         );
         // Negatives that nobody took would be too easy to tell from a target.
         dataset.trim_catalog();

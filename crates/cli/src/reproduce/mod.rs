@@ -25,7 +25,7 @@ pub fn run(mut args: ReproduceArgs, models: &Models, out: &mut impl Write) -> Re
         ensure!(ids.contains(&id.as_str()), "--only names {id}, and this paper has {}", ids.join(", "));
     }
     let learning = &mut args.learning;
-    let config = Config::default().with(&sizes.config)?.with_file(learning.config.as_deref())?;
+    let config = learning.defaults().with(&sizes.config)?.with_file(learning.config.as_deref())?;
     learning.encoder = learning.encoder.take().or(sizes.encoder.clone());
     if args.setting == Setting::Paper || !Name::typed(&learning.llm)?.is_some_and(|name| name.is_remote()) {
         learning.budget.max_llm_tokens.get_or_insert(sizes.tokens);

@@ -70,6 +70,27 @@ fn settings_come_from_a_file() {
 }
 
 #[test]
+fn the_quick_preset_gives_defaults_that_a_file_overrides() {
+    let shop = Shop::new();
+    shop.write("settings.toml", "[ranker]\nmax_examples = 500\n");
+    shop.run(&format!("{TRAIN} --preset quick --encoder none --config settings.toml"));
+    let model: serde_json::Value = serde_json::from_str(&shop.read("model/model.json")).unwrap();
+    let ranker = &model["pipeline"]["settings"]["ranker"];
+    assert!(model["llm"].is_null() && ranker["sasrec"] == false && ranker["max_examples"] == 500, "{ranker}");
+}
+
+#[test]
+fn the_library_updates_a_folder() {
+    let shop = Shop::trained();
+    shop.write("more.csv", "session_id,item_id\nlate,0010\nlate,kettle\n");
+    let (folder, events) = (shop.0.path().join("model"), shop.0.path().join("more.csv"));
+    let trainer = reflectrec::Trainer::new().cache_dir(shop.0.path().join("cache"));
+    let model = trainer.update(folder, vec![reflectrec::Source::Path(events)], Vec::new()).unwrap();
+    assert!(model.catalog().find("kettle").is_some());
+    assert_eq!(shop.json("recommend model kettle --json")["unknown_items"], serde_json::json!([]));
+}
+
+#[test]
 fn the_documented_settings_are_the_defaults() {
     let page = include_str!("../../../../docs/settings.md");
     let example = page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();

@@ -28,14 +28,24 @@ def command(*arguments: object, text: str = "") -> str:
     return done.stdout
 
 
+def latency(model: Path | str, queries: Path) -> float:
+    """The mean seconds of a query to the Rust library."""
+    return float(subprocess.check_output([ROOT / "target/release/examples/latency", model, queries])) / 1e6
+
+
 def lines(values: list[Any]) -> str:
     return "".join(json.dumps(value) + "\n" for value in values)
 
 
 def row(work: str, ours: float, peer: str, theirs: float, tokens: bool = False) -> None:
     """Both figures are seconds: in all, or with `tokens` for each token."""
-    shown = [f"{1 / time:,.0f} tokens/s" if tokens else f"{time:.3g} s" for time in (ours, theirs)]
-    print(f"| {work} | {shown[0]} | {peer} | {shown[1]} | {theirs / ours:.1f} |", flush=True)
+
+    def show(time: float) -> str:
+        if tokens:
+            return f"{1 / time:,.0f} tokens/s"
+        return f"{time:.3g} s" if time > 0.1 else f"{1000 * time:.3g} ms"
+
+    print(f"| {work} | {show(ours)} | {peer} | {show(theirs)} | {theirs / ours:.1f} |", flush=True)
 
 
 @contextmanager

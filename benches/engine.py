@@ -124,7 +124,8 @@ def writing(titles: list[str]) -> None:
     for _ in range(2):
         questions = [
             f"A person chose:{listing(draw.sample(titles, 10))}\n\nA recommender then offered:"
-            f"{listing(draw.sample(titles, 10))}\n\nThe person chose none of these. What mistakes might it have made?"
+            f"{listing(draw.sample(titles, 10))}\n\n"
+            "The person chose none of these. What mistakes might it have made?"
             for _ in range(8)
         ]
         ours.write(["Hello"], 1)

@@ -16,12 +16,11 @@ import time
 from pathlib import Path
 
 import pandas as pd
+from common import BINARY
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.trainer import Trainer
 from recbole.utils import get_model
-
-BINARY = Path(__file__).resolve().parent.parent / "target/release/reflectrec"
 
 
 def peer(name: str) -> float:

@@ -1,43 +1,37 @@
 """Time reflectrec beside the best peer at each job, and print the table of docs/benchmarks.md.
 
     cargo build --release --bins --examples
-    pip install -r benches/requirements.txt
+    pip install . -r benches/requirements.txt
     python benches/peers.py EVENTS.csv ITEMS.csv QUERIES.jsonl [--only reading,writing]
 
-The files are as for sasrec.py, and items have `item_id` and `title`. All of it takes about 20 minutes.
+The files are as for sasrec.py, and items have `item_id` and `title`. All of it takes about 25 minutes.
 """
 
 import argparse
 import tempfile
-from functools import partial
-from statistics import median
 
 import engine
 import pandas as pd
+import queries
 import sasrec
-from common import HEADING, command, lines, row, seconds
+from common import HEADING, command, row, seconds
 
 JOBS = "reading,writing,ranking,embedding,training"
 
 
 def training(args: argparse.Namespace, histories: list[list[str]], targets: list[str]) -> None:
-    peer, asked = sasrec.Peer(args.events, args), sasrec.sessions(histories)
+    peer = sasrec.Peer(args.events, args)
     name = f"RecTools' SASRec, to {sasrec.ndcg(peer.rankings(histories), targets)}"
-    text = lines([{"items": history} for history in histories])
-    for label, flags in {"`--preset quick`": ["--preset=quick"], "`--llm none`": ["--llm=none"]}.items():
+    for preset in ("quick", "full"):
         with tempfile.TemporaryDirectory() as folder:
             model = f"{folder}/model"
             files = args.events, "--items", args.items, "--out", model, "--cache-dir", folder
-            time = seconds(command, "train", *files, *flags)
+            time = seconds(command, "train", *files, "--preset", preset)
             score = sasrec.ndcg(sasrec.rankings(model, histories), targets)
-            row(f"training with {label}, to NDCG@10 {score}", time, name, peer.seconds)
-
-            batch = partial(command, "recommend", model, "--input", "-", text=text)
-            turns = [(seconds(batch), seconds(peer.recommend, asked)) for _ in range(9)]
-            own, theirs = map(median, zip(*turns, strict=True))
-            row(f"{len(histories):,} queries to that model", own, "RecTools' `recommend`", theirs)
-            start = median(seconds(command, "recommend", model, *history) for history in histories[:41])
-            print(f"| one query to it, from process start | {1000 * start:.0f} ms | | | |", flush=True)
+            row(f"training with `--preset {preset}`, to NDCG@10 {score}", time, name, peer.seconds)
+            if preset == "full":
+                queries.batch(model, peer, histories)
+                queries.single(model, peer, histories)
 
 
 def main() -> None:
@@ -46,17 +40,18 @@ def main() -> None:
     parser.add_argument("--titles", help="another catalogue to embed")
     args = parser.parse_args()
     items, others = (
-        pd.read_csv(path, dtype=str, keep_default_na=False) for path in (args.items, args.titles or args.items)
+        pd.read_csv(path, dtype=str, keep_default_na=False)
+        for path in (args.items, args.titles or args.items)
     )
     titles = dict(zip(items["item_id"], items["title"], strict=True))
-    queries = pd.read_json(args.queries, lines=True, dtype=False)
-    histories = list(queries["items"])
+    tests = pd.read_json(args.queries, lines=True, dtype=False)
+    histories = list(tests["items"])
     jobs = {
         "reading": lambda: engine.reading(list(titles.values())),
         "writing": lambda: engine.writing(list(titles.values())),
         "ranking": lambda: engine.ranking(args.events, args.items, titles, histories),
         "embedding": lambda: engine.embedding(list(others["title"])),
-        "training": lambda: training(args, histories, list(queries["target"])),
+        "training": lambda: training(args, histories, list(tests["target"])),
     }
     print(HEADING)
     for job in args.only.split(","):

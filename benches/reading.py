@@ -11,9 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-BINARY = Path(__file__).parent.parent / "target/release/reflectrec"
+from common import BINARY
+
 # Each side runs in a process of its own, so that its peak memory is its own.
 WRITE = """
 import sys, numpy as np, pandas as pd

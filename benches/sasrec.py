@@ -87,7 +87,9 @@ def main() -> None:
     queries = pd.read_json(args.queries, lines=True, dtype=False)
     histories, targets = list(queries["items"]), list(queries["target"])
     with tempfile.TemporaryDirectory() as model:
-        time = seconds(command, "train", args.events, "--items", args.items, "--method=sasrec", "--out", model)
+        time = seconds(
+            command, "train", args.events, "--items", args.items, "--method=sasrec", "--out", model
+        )
         print(f"reflectrec: NDCG@10 {ndcg(rankings(model, histories), targets)}, trained in {time:.1f} s")
     peer = Peer(args.events, args)
     print(f"RecTools: NDCG@10 {ndcg(peer.rankings(histories), targets)}, trained in {peer.seconds:.1f} s")

@@ -24,12 +24,9 @@ from common import command, lines, serving
 RATE = 1000
 
 
-def request(query: object) -> bytes:
+def request(query: object, route: str = "/v1/recommend") -> bytes:
     body = json.dumps(query).encode()
-    return b"POST /v1/recommend HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%s" % (
-        len(body),
-        body,
-    )
+    return f"POST {route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
 
 
 def connect(port: int) -> socket.socket:

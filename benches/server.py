@@ -16,7 +16,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-BINARY = Path(__file__).parent.parent / "target/release/reflectrec"
+from common import BINARY
+
 LATENCY = 0.2
 
 

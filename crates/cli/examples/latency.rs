@@ -1,4 +1,4 @@
-//! Prints the mean microseconds of a query, for benches/python.py to hold Python's against.
+//! Prints the mean microseconds of a query, for the benchmarks.
 //!
 //!     cargo run --release --example latency -- MODEL QUERIES.jsonl
 

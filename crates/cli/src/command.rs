@@ -15,7 +15,7 @@ use crate::{cache, data, demo, evaluate, inspect, lessons, recommend, reproduce,
 pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let Cli { command, cache_dir } = Cli::parse_from(arguments);
     let models = Arc::new(Models::new(cache_dir, Arc::new(Bars::default())));
-    let mut out = BufWriter::new(std::io::stdout());
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout());
     let done = match command {
         Command::Demo(args) => demo::run(args, &models, &mut out),
         Command::Train(args) => train::run(args, &models, &mut out),

@@ -17,7 +17,7 @@ use crate::models::Models;
 use crate::summary::repairs_line;
 
 /// Fast queries are answered this many at a time, across the cores.
-const BATCH: usize = 1024;
+const BATCH: usize = 8192;
 const FILE_RETRIES: u32 = 6;
 
 pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result<()> {
@@ -42,13 +42,10 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
         }
         Ok(if json { serde_json::to_string(&answer)? + "\n" } else { table(&answer) })
     };
+    let (lines, queries): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
     if mode == Mode::Fast {
-        for batch in queries.chunks(BATCH) {
-            for text in batch
-                .par_iter()
-                .map(|(line, query)| render(*line, model.recommend(query)))
-                .collect::<Vec<_>>()
-            {
+        for (lines, queries) in lines.chunks(BATCH).zip(queries.chunks(BATCH)) {
+            for text in model.recommend_all(queries, |n, answer| render(lines[n], answer)) {
                 out.write_all(text?.as_bytes())?;
             }
         }
@@ -58,7 +55,6 @@ pub fn run(args: RecommendArgs, models: &Models, out: &mut impl Write) -> Result
     // Nobody waits on a single line of a file, so it is worth more tries.
     let llm = open_judge(&args.judge, &model, args.input.is_some().then_some(FILE_RETRIES), models)?;
     let deep = model.deep(&llm)?;
-    let (lines, queries): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
     let (mut lines, mut causes, progress) =
         (lines.into_iter(), Vec::new(), args.input.is_some().then_some(models.progress.as_ref()));
     judge_all(&deep, &queries, progress, |answer| {

@@ -10,7 +10,6 @@ use clap::ValueEnum;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use rayon::prelude::*;
 use reflectrec::bindings::{Call, summary};
 use reflectrec::{Answer, Format, Llm, Mode, Progress, Query, Source, Unit};
 use reflectrec_llm::lock;
@@ -20,7 +19,8 @@ use work::{exception, is_forked, run};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BATCH: usize = 256;
+/// About half a second of work on two cores, between looks at Ctrl-C.
+const BATCH: usize = 4096;
 
 /// A path, or a name and the bytes of a Parquet file.
 #[derive(FromPyObject)]
@@ -124,9 +124,9 @@ impl Model {
                     Box::new(queries.iter().map(|query| deep.recommend(query)))
                 }
                 Some(deep) => Box::new(deep.recommend_all(&queries)),
-                None => Box::new(queries.chunks(BATCH).flat_map(|batch| {
-                    Vec::from_par_iter(batch.par_iter().map(|query| model.recommend(query)))
-                })),
+                None => Box::new(
+                    queries.chunks(BATCH).flat_map(|batch| model.recommend_all(batch, |_, answer| answer)),
+                ),
             };
             let answers = answers.enumerate().inspect(|(n, _)| progress.reach(*n as u64 + 1));
             answers.map(|(n, answer)| answer.map(plain).map_err(|error| numbered(n)(error.into()))).collect()

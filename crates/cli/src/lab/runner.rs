@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use rayon::prelude::*;
 use reflectrec_core::evaluation::tune;
 use reflectrec_core::{Answer, Curve, HintFile, Method, Mode, Model, Repairs, Settings};
 use reflectrec_llm::Usage;
@@ -110,10 +109,9 @@ impl Runner<'_> {
             })?;
             (usage, repairs) = (usage + llm.usage(), deep.repairs());
         } else {
-            answers = bench
-                .queries
-                .par_iter()
-                .map(|query| model.recommend(query).map(outcome))
+            answers = model
+                .recommend_all(&bench.queries, |_, answer| answer.map(outcome))
+                .into_iter()
                 .collect::<Result<_, _>>()?;
         }
         let (rankings, chosen) = answers.into_iter().unzip();

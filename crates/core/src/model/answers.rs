@@ -1,5 +1,6 @@
 //! From a query in the user's ids to an answer in them.
 
+use rayon::prelude::*;
 use reflectrec_data::{ItemId, plain_id};
 use reflectrec_llm::{About, Llm, dot};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -86,6 +87,22 @@ impl Model {
     pub fn recommend_without(&self, query: &Query, unavailable: &Unavailable) -> Result<Answer> {
         self.check_mode(Mode::Fast)?;
         self.fast(query, unavailable)
+    }
+
+    /// What `finish` makes of each query's number and answer in fast mode, worked out on all cores.
+    pub fn recommend_all<T: Send>(
+        &self,
+        queries: &[Query],
+        finish: impl Fn(usize, Result<Answer>) -> T + Sync,
+    ) -> Vec<T> {
+        // Histories that end alike read the same memory, so they go one after another.
+        let mut order = Vec::from_iter(0..queries.len());
+        order.sort_by_cached_key(|&n| self.catalog().find(queries[n].items.as_ref()?.last()?));
+        let mut done = Vec::from_par_iter(
+            order.into_par_iter().with_max_len(64).map(|n| (n, finish(n, self.recommend(&queries[n])))),
+        );
+        done.sort_unstable_by_key(|pair| pair.0);
+        done.into_iter().map(|pair| pair.1).collect()
     }
 
     /// What answers where deep mode cannot, under any method.
@@ -194,7 +211,7 @@ impl Model {
             .transpose()?;
         let available = |item| unavailable.is_empty() || !unavailable.contains(&self.catalog().item(item).id);
         let allowed = |item| {
-            !excluded.contains(&item)
+            (excluded.is_empty() || !excluded.contains(&item))
                 && available(item)
                 && filter.as_ref().is_none_or(|matches| matches(item))
         };

@@ -4,14 +4,13 @@ use std::borrow::Cow;
 
 use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
-use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::JudgeWeights;
 use crate::matrix::row;
 use crate::ranker::{NO_REASON, Ranker, baseline};
 use crate::re2llm::{Hint, HintBase};
-use crate::signals::{Evidence, Signals, strongest};
+use crate::signals::{Evidence, Signals, Tally, strongest};
 use crate::srlf::{Assessor, Memory};
 use crate::{Method, Settings};
 
@@ -135,8 +134,9 @@ impl Pipeline {
 
     pub fn fast(&self, signals: Signals, request: &Request, explain: bool) -> Ranking<'_> {
         let &Request { history, asker, candidates, k, .. } = request;
-        let taken: FxHashSet<ItemId> = history.iter().copied().filter(|_| !self.repeats).collect();
-        let allowed = |item| !taken.contains(&item) && (request.allowed)(item);
+        let mut taken = Tally::<ItemId, ()>::new(signals.content.catalog.len(), history.len());
+        history.iter().filter(|_| !self.repeats).for_each(|&item| *taken.entry(item) = ());
+        let allowed = |item| !taken.has(item) && (request.allowed)(item);
         let Some(ranker) = &self.ranker else {
             let items = baseline(self.method, signals, self.seed, history, candidates, &allowed, k);
             return Ranking {

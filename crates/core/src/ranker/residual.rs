@@ -3,13 +3,13 @@
 use candle_core::Result;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
-use reflectrec_llm::{Progress, Unit, add_scaled};
+use reflectrec_llm::{Progress, Unit, add_scaled, dots};
 use rten_simd::SimdOp;
 use serde::{Deserialize, Serialize};
 
 use super::forward::{Forward, UNITS};
 use super::logit::{Choice, log_loss};
-use crate::matrix::{multiply, row, rows};
+use crate::matrix::row;
 use crate::nn::{Adam, SOUND, ops, random};
 use crate::seeds::Rng;
 
@@ -99,7 +99,7 @@ impl Residual {
                 weight * if a == b { f32::from(*a > 0.0) } else { (b.max(0.0) - a.max(0.0)) / (b - a) }
             },
         );
-        multiply(rows(&Vec::from_iter(pulls), UNITS), rows(self.parts().0, UNITS).transposed())
+        Vec::from_iter(Vec::from_iter(pulls).chunks(UNITS).map(|pulls| dots(self.parts().0, pulls))).concat()
     }
 
     /// What it takes off the log-loss of a choice.

@@ -5,7 +5,7 @@ use reflectrec_data::ItemId;
 use reflectrec_llm::dot;
 use serde::{Deserialize, Serialize};
 
-use crate::signals::{FacetId, Label, Signals, TITLE};
+use crate::signals::{FacetId, FacetSet, Label, Signals, TITLE};
 
 /// How many of the last items count as recent.
 const RECENT: usize = 5;
@@ -82,7 +82,7 @@ pub(crate) enum Prefer {
 
 /// A rule's preference, bound to one session.
 pub(crate) enum Test<'a> {
-    AnyFacet(Signals<'a>, Vec<FacetId>),
+    AnyFacet(Signals<'a>, FacetSet),
     Ranks { ranks: &'a [Option<f32>], centres: Vec<f32>, radius: f32 },
     Count(Signals<'a>, std::ops::Range<f32>),
     Cosine { signals: Signals<'a>, vectors: Vec<&'a [f32]>, floor: f32 },
@@ -91,9 +91,7 @@ pub(crate) enum Test<'a> {
 impl Test<'_> {
     pub fn passes(&self, item: ItemId) -> bool {
         match self {
-            Self::AnyFacet(signals, facets) => {
-                signals.content.facets.of(item).iter().any(|own| facets.contains(&own.0))
-            }
+            Self::AnyFacet(signals, facets) => signals.content.facets.has_any(item, facets),
             Self::Ranks { ranks, centres, radius } => ranks[item.index()]
                 .is_some_and(|rank| centres.iter().any(|centre| (rank - centre).abs() <= *radius)),
             Self::Count(signals, range) => range.contains(&signals.behaviour.count(item)),
@@ -105,7 +103,7 @@ impl Test<'_> {
 
     /// Items that pass and that the base might never propose.
     pub fn proposals(&self, allowed: &dyn Fn(ItemId) -> bool) -> Vec<ItemId> {
-        let Self::AnyFacet(signals, facets) = self else { return Vec::new() };
+        let Self::AnyFacet(signals, FacetSet { ids: facets, .. }) = self else { return Vec::new() };
         let holders =
             |&facet| signals.content.facets.holders(facet).iter().copied().filter(|&item| allowed(item));
         facets.iter().flat_map(|facet| holders(facet).take(PROPOSALS.div_ceil(facets.len()))).collect()
@@ -188,7 +186,7 @@ impl Prefer {
         };
         let count_at = |share: usize| behaviour.count(behaviour.by_popularity[content.catalog.len() / share]);
         let test = match self {
-            Self::Has(label) => Test::AnyFacet(signals, vec![content.facets.find(label)?]),
+            Self::Has(label) => Test::AnyFacet(signals, FacetSet::from_iter([content.facets.find(label)?])),
             Self::Same { field, r#as } => {
                 let field = content.facets.field_named(field)?;
                 Test::AnyFacet(
@@ -220,7 +218,7 @@ impl Prefer {
             }
         };
         let empty = match &test {
-            Test::AnyFacet(_, facets) => facets.is_empty(),
+            Test::AnyFacet(_, facets) => facets.ids.is_empty(),
             Test::Ranks { centres, .. } => centres.is_empty(),
             Test::Cosine { vectors, .. } => vectors.is_empty(),
             Test::Count(..) => false,

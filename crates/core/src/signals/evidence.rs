@@ -127,10 +127,10 @@ impl<'a> Evidence<'a> {
 
     /// Each signal's best items among those `allowed`, in id order. Popular items make up at least
     /// `wanted` of them, if the catalogue has so many.
-    pub fn propose(&self, allowed: &dyn Fn(ItemId) -> bool, wanted: usize) -> Vec<ItemId> {
+    pub fn propose(&self, allowed: &impl Fn(ItemId) -> bool, wanted: usize) -> Vec<ItemId> {
         let Signals { content, behaviour } = self.signals;
         let limit = PROPOSALS.max(wanted);
-        let mut items: Vec<ItemId> = Vec::new();
+        let mut items: Vec<ItemId> = Vec::with_capacity(10 * PROPOSALS);
         for list in [&behaviour.by_popularity, &behaviour.by_trend] {
             items.extend(list.iter().copied().filter(|&item| allowed(item)).take(limit));
         }

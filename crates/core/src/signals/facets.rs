@@ -28,6 +28,23 @@ pub(crate) struct Facet {
     pub rarity: f32,
 }
 
+/// Some facets, and a bit for each. Facets share bits, but two sets with no bit in common have no facet in common.
+pub(crate) struct FacetSet {
+    pub ids: Vec<FacetId>,
+    bits: u128,
+}
+
+impl FromIterator<FacetId> for FacetSet {
+    fn from_iter<I: IntoIterator<Item = FacetId>>(ids: I) -> Self {
+        let ids = Vec::from_iter(ids);
+        Self { bits: bits(&ids), ids }
+    }
+}
+
+fn bits(ids: &[FacetId]) -> u128 {
+    ids.iter().fold(0, |bits, id| bits | 1 << (id % u128::BITS))
+}
+
 pub(crate) struct Facets {
     pub fields: Vec<String>,
     first_read: usize,
@@ -38,6 +55,8 @@ pub(crate) struct Facets {
     names: Vec<FxHashMap<String, FacetId>>,
     /// Each item's facets, weighted by rarity so that each field's weights have length 1.
     of_item: Lists<(FacetId, f32)>,
+    /// Each item's, as in a [`FacetSet`].
+    bits: Vec<u128>,
     /// Each facet's items, the most popular first.
     holders: Lists<ItemId>,
 }
@@ -96,7 +115,16 @@ impl Facets {
             of_item.push(own.map(|(id, facet)| (id, facet.rarity / squares[facet.field].sqrt().max(1e-12))));
         }
         let field_of = facets.iter().map(|facet| facet.field as u32).collect();
-        Self { fields, first_read, facets, field_of, names, of_item, holders }
+        Self {
+            fields,
+            first_read,
+            facets,
+            field_of,
+            names,
+            of_item,
+            bits: ids.iter().map(bits).collect(),
+            holders,
+        }
     }
 
     pub fn get(&self, id: FacetId) -> &Facet {
@@ -143,6 +171,11 @@ impl Facets {
 
     pub fn has(&self, item: ItemId, facet: FacetId) -> bool {
         self.of(item).iter().any(|pair| pair.0 == facet)
+    }
+
+    pub fn has_any(&self, item: ItemId, set: &FacetSet) -> bool {
+        self.bits[item.index()] & set.bits != 0
+            && self.of(item).iter().any(|own| bits(&[own.0]) & set.bits != 0 && set.ids.contains(&own.0))
     }
 
     pub fn holders(&self, facet: FacetId) -> &[ItemId] {

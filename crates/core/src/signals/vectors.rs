@@ -1,7 +1,7 @@
 //! Each item's text as a vector.
 
 use reflectrec_data::{Catalog, ItemId};
-use reflectrec_llm::{Encoder, Progress, Silent, add_scaled, normalize};
+use reflectrec_llm::{Encoder, Progress, Silent, Unit, add_scaled, normalize};
 
 use super::compact::Compact;
 use super::links::Links;
@@ -88,6 +88,7 @@ impl Vectors {
         let mut vectors =
             Self::from_parts(values, frame, Self::none(catalog).neighbours).expect("made to fit");
         let all: Vec<ItemId> = kept.iter().map(|pair| pair.0).chain(items.iter().copied()).collect();
+        progress.begin("Finding similar texts", 0, Unit::Count(""));
         vectors.neighbours = match earlier {
             Some((_, earlier)) if items.len() < GROUP / 4 => {
                 mend(&vectors, &earlier.neighbours, &items, &all)

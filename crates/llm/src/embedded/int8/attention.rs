@@ -127,7 +127,7 @@ impl Attend<'_> {
                         isa,
                         queries,
                         &memory.keys[key_head],
-                        [block * width..(block + 1) * width],
+                        std::iter::once(block * width..(block + 1) * width),
                     );
                     for (dots, sums) in dots.iter_mut().zip(sums) {
                         dots.iter_mut().zip(sums).for_each(|(dot, sum)| *dot = sum * scale);

@@ -2,7 +2,10 @@
 
 import errno
 import os
+from collections.abc import Callable
 from typing import Any
+
+from ._native import Answers
 
 Source = str | tuple[str, bytes]
 
@@ -61,3 +64,27 @@ def sources(data: Any, name: str) -> list[Source]:
     file = pa.BufferOutputStream()
     pyarrow.parquet.write_table(to_arrow(data), file, compression="none", write_statistics=False)
     return [(f"the {name} frame", file.getvalue().to_pybytes())]
+
+
+def answer_table(answers: Answers, keys: list[Any], typed: Callable[[str], Any]) -> Any:
+    """An Arrow table with a row for each item. Its cells never become Python objects."""
+    import pyarrow as pa
+
+    positions, ranks, scores = answers.numbers()
+
+    def column(kind: Any, *buffers: bytes) -> Any:
+        return pa.Array.from_buffers(kind, len(scores) // 4, [None, *map(pa.py_buffer, buffers)])
+
+    ids, titles, reasons = (column(pa.large_string(), *buffers) for buffers in answers.texts())
+    distinct = [] if typed is str else [typed(id) for id in ids.unique().to_pylist()]
+    if typed is not str and not any(isinstance(id, str) for id in distinct):
+        ids = ids.cast(pa.uint64() if max(distinct, default=0) >= 2**63 else pa.int64())
+    columns = {
+        "query": pa.array(keys).take(column(pa.int64(), positions)),
+        "rank": column(pa.int64(), ranks),
+        "id": ids,
+        "title": titles,
+        "score": column(pa.float32(), scores),
+        "reason": reasons,
+    }
+    return pa.table(columns)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from . import _native
 from ._calls import Llm, Options, arguments, calling, flags, llm_flag
-from ._frames import from_arrow
+from ._frames import answer_table, from_arrow
 from ._queries import id_text, keyed, to_json
 from ._results import Lessons, Recommendation, Recommendations
 
@@ -71,7 +71,7 @@ class Model:
         if mode in (None, "fast") and self._facts["mode"] == "fast":
             found, deep, hint, unknown, fallback = self._native.fast(query)
         else:
-            [(found, deep, hint, unknown, fallback)] = self._many([query], mode, progress=True)
+            found, deep, hint, unknown, fallback = self._many([query], mode, progress=True).first()
         typed = self._item
         answer = Recommendations(
             [
@@ -92,41 +92,20 @@ class Model:
         as columns. `query` is the position, key or index. `fields` hold for queries that lack them. Polars
         and Arrow frames get their own kind back, and all else gets pandas.
         """
-        import pyarrow as pa
-
         keys, asked = keyed(queries)
         given = ({name: value for name, value in query.items() if value is not None} for query in asked)
         answers = self._many([to_json({"k": k, **fields, **query}) for query in given], mode, progress)
-        rows = [
-            (key, rank, *item)
-            for key, answer in zip(keys, answers, strict=True)
-            for rank, item in enumerate(answer[0], 1)
-        ]
-        query, rank, ids, title, score, reason = zip(*rows, strict=True) if rows else [()] * 6
-        typed = [self._item(id) for id in ids]
-        numeric = self._item is _number and not any(isinstance(id, str) for id in typed)
-        wide = numeric and max(typed, default=0) >= 2**63
-        columns = {
-            "query": pa.array(query, pa.array(keys).type),
-            "rank": pa.array(rank, pa.int64()),
-            "id": pa.array(typed, pa.uint64() if wide else pa.int64())
-            if numeric
-            else pa.array(ids, pa.string()),
-            "title": pa.array(title, pa.string()),
-            "score": pa.array(score, pa.float32()),
-            "reason": pa.array(reason, pa.string()),
-        }
-        return from_arrow(pa.table(columns), like=queries)
+        return from_arrow(answer_table(answers, keys, self._item), like=queries)
 
-    def _many(self, queries: list[str], mode: Mode | None, progress: bool) -> list[Any]:
+    def _many(self, queries: list[str], mode: Mode | None, progress: bool) -> _native.Answers:
         if mode not in (None, "fast", "deep"):
             raise ValueError(f'mode is "fast" or "deep", not {mode!r}')
         judge = flags(self._options) if (mode or self._facts["mode"]) == "deep" else None
         with calling(progress) as bars:
             answers = self._native.many(queries, judge, bars)
-        if causes := [answer[4] for answer in answers if answer[4]]:
+        if causes := answers.fallbacks():
             warnings.warn(
-                f"fast mode answered {len(causes)} of {len(answers)} queries, as {causes[0]}", stacklevel=3
+                f"fast mode answered {len(causes)} of {len(queries)} queries, as {causes[0]}", stacklevel=3
             )
         return answers
 

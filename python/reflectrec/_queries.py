@@ -30,7 +30,7 @@ def to_json(query: Mapping[str, Any]) -> str:
         if name in fields:
             if isinstance(fields[name], str | bytes) or not isinstance(fields[name], Iterable):
                 raise TypeError(f"{name} must be a list of ids, as in [{fields[name]!r}]")
-            fields[name] = [id_text(item) for item in fields[name]]
+            fields[name] = [item if type(item) is str else id_text(item) for item in fields[name]]
     if "user" in fields:
         fields["user"] = id_text(fields["user"])
     return _encode(fields)

@@ -1,17 +1,20 @@
 //! The native module of the Python package. `python/reflectrec/_native.pyi` has its types.
 
+mod answers;
 mod work;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use answers::{Answers, Plain, plain};
 use clap::ValueEnum;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use rayon::prelude::*;
 use reflectrec::bindings::{Call, summary};
-use reflectrec::{Answer, Format, Llm, Mode, Progress, Query, Source, Unit};
+use reflectrec::{Format, Llm, Mode, Progress, Query, Source, Unit};
 use reflectrec_llm::lock;
 use work::{exception, is_forked, run};
 
@@ -19,8 +22,8 @@ use work::{exception, is_forked, run};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// About half a second of work on two cores, between looks at Ctrl-C.
-const BATCH: usize = 4096;
+/// About a second of work on two cores, after which abandoned work stops.
+const BATCH: usize = 8192;
 
 /// A path, or a name and the bytes of a Parquet file.
 #[derive(FromPyObject)]
@@ -32,8 +35,6 @@ enum Table {
 /// Flags, events, items, and settings as JSON.
 type Arguments = (Vec<String>, Vec<Table>, Vec<Table>, String);
 type Display<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
-/// The items, whether deep mode answered, the hint, the unknown items, and the cause of a fallback.
-type Plain = (Vec<(String, String, f32, String)>, bool, Option<String>, Vec<String>, Option<String>);
 
 fn call((flags, events, items, settings): Arguments) -> impl FnOnce(Arc<dyn Progress>) -> Call + Send {
     let source = |table| match table {
@@ -42,11 +43,6 @@ fn call((flags, events, items, settings): Arguments) -> impl FnOnce(Arc<dyn Prog
     };
     let [events, items] = [events, items].map(|tables| Vec::from_iter(tables.into_iter().map(source)));
     move |progress| Call { flags, events, items, settings, progress }
-}
-
-fn plain(Answer { items, mode, hint, unknown_items, fallback }: Answer) -> Plain {
-    let items = items.into_iter().map(|item| (item.id, item.title, item.score, item.reason)).collect();
-    (items, mode == Mode::Deep, hint, unknown_items, fallback)
 }
 
 fn query(json: &str) -> reflectrec::Result<Query> {
@@ -106,16 +102,15 @@ impl Model {
         queries: Vec<String>,
         judge: Option<Vec<String>>,
         display: Display,
-    ) -> PyResult<Vec<Plain>> {
+    ) -> PyResult<Answers> {
         self.model.check_mode(if judge.is_some() { Mode::Deep } else { Mode::Fast }).map_err(exception)?;
         let (model, llm) = (self.model.clone(), judge.map(|flags| self.llm(py, flags, display)).transpose()?);
         run(py, display, move |progress| {
             let numbered = |n: usize| move |error: reflectrec::Error| error.context(format!("query {n}"));
-            let queries = queries
-                .iter()
-                .enumerate()
-                .map(|(n, json)| query(json).map_err(numbered(n)))
-                .collect::<Result<Vec<_>, _>>()?;
+            let queries = Vec::from_par_iter(
+                queries.par_iter().enumerate().map(|(n, json)| query(json).map_err(numbered(n))),
+            );
+            let queries = queries.into_iter().collect::<Result<Vec<_>, _>>()?;
             progress.begin("Recommending", queries.len() as u64, Unit::Count("queries"));
             let deep = llm.as_ref().map(|llm| model.deep(llm)).transpose()?;
             let answers: Box<dyn Iterator<Item = _>> = match &deep {
@@ -129,8 +124,9 @@ impl Model {
                 ),
             };
             let answers = answers.enumerate().inspect(|(n, _)| progress.reach(*n as u64 + 1));
-            answers.map(|(n, answer)| answer.map(plain).map_err(|error| numbered(n)(error.into()))).collect()
+            answers.map(|(n, answer)| answer.map_err(|error| numbered(n)(error.into()))).collect()
         })
+        .map(Answers)
     }
 
     fn lessons(&self, user: Option<&str>, item: Option<&str>) -> PyResult<String> {
@@ -195,6 +191,7 @@ fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     is_forked();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<Answers>()?;
     module.add_class::<Model>()?;
     module.add_class::<Results>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)

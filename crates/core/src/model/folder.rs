@@ -18,7 +18,7 @@ use super::tensors::Reader;
 use super::{Model, Owners, Pipeline};
 use crate::knowledge::Knowledge;
 use crate::re2llm::{HintBase, Network};
-use crate::signals::{Behaviour, Content, layout};
+use crate::signals::{Behaviour, Content, Words, layout};
 use crate::{Error, Hint, HintFile, Report, Result};
 
 const FORMAT: u32 = 1;
@@ -179,20 +179,23 @@ impl Model {
         let log = arrays.log()?;
         ensure(keys.len() == log.sessions.len(), SESSIONS)?;
 
-        let content = || -> Outcome<Content> {
-            let (vectors, mut knowledge) = (arrays.vectors()?, json::<Knowledge>(&data.join(KNOWLEDGE))?);
-            if let Some(affinity) = &mut knowledge.affinity {
-                affinity.values = arrays.values("affinity")?;
-                ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
-            }
-            Ok(Content::new(catalog, vectors, knowledge, &log, pipeline.trained_items))
-        };
-        let (content, (counted, owners)) = rayon::join(content, || (arrays.counted(), Owners::new(keys)));
-        let content = content?;
+        let mut knowledge: Knowledge = json(&data.join(KNOWLEDGE))?;
+        let (words, (vectors, counted)) = rayon::join(
+            || Words::new(&catalog, &knowledge, &log),
+            || rayon::join(|| arrays.vectors(), || arrays.counted()),
+        );
+        let vectors = vectors?;
+        if let Some(affinity) = &mut knowledge.affinity {
+            affinity.values = arrays.values("affinity")?;
+            ensure(affinity.fits(catalog.len(), &vectors), KNOWLEDGE)?;
+        }
+        let content = Content::from_parts(catalog, vectors, words, knowledge, pipeline.trained_items);
         let learned = arrays.complete(counted?, &pipeline, &content.vectors)?;
         ensure(pipeline.ranker.as_ref().is_none_or(|ranker| ranker.fits(layout(&content))), "the ranker")?;
         read_lessons(&data, &arrays, &content, &mut pipeline)?;
-        let (behaviour, id) = (Behaviour::new(log, &content, learned), digest([manifest]));
+        let (behaviour, owners) =
+            rayon::join(|| Behaviour::new(log, &content, learned), || Owners::new(keys));
+        let id = digest([manifest]);
         Ok(Self {
             llm,
             encoder,

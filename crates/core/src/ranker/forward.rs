@@ -14,19 +14,21 @@ pub(super) struct Forward<'a> {
     pub weights: &'a [[f32; UNITS]],
     pub biases: &'a [f32],
     pub output: &'a [f32],
+    /// Gets each row's sums before the ReLU.
+    pub sums: Option<&'a mut Vec<f32>>,
 }
 
 impl SimdOp for Forward<'_> {
-    /// Each row's sums before the ReLU, and its score.
-    type Output = (Vec<f32>, Vec<f32>);
+    /// Each row's score.
+    type Output = Vec<f32>;
 
     #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) -> Self::Output {
+    fn eval<I: Isa>(mut self, isa: I) -> Self::Output {
         let (ops, width) = (isa.f32(), self.weights.len());
         let used = Vec::from_iter(self.weights.iter().enumerate().filter(|pair| *pair.1 != [0.0; UNITS]));
-        let rows = self.features.len() / width;
-        let mut sums = vec![[0.0; UNITS]; rows.next_multiple_of(ROWS)];
-        for (tile, out) in self.features.chunks(ROWS * width).zip(sums.as_chunks_mut::<ROWS>().0) {
+        let (mut scores, mut out) = (Vec::with_capacity(self.features.len() / width), [[0.0; UNITS]; ROWS]);
+        for tile in self.features.chunks(ROWS * width) {
+            let rows = tile.len() / width;
             // A short tile repeats its last row.
             let tile: [&[f32]; ROWS] =
                 std::array::from_fn(|n| &tile[(n * width).min(tile.len() - width)..][..width]);
@@ -46,21 +48,20 @@ impl SimdOp for Forward<'_> {
                     }
                 }
             }
-        }
-        sums.truncate(rows);
-        let mut scores = Vec::with_capacity(rows);
-        for sums in &sums {
-            let mut score = ops.zero();
-            for at in (0..UNITS).step_by(ops.len()) {
-                score = ops.mul_add(
-                    ops.max(ops.load(&sums[at..]), ops.zero()),
-                    ops.load(&self.output[at..]),
-                    score,
-                );
+            for sums in &out[..rows] {
+                let mut score = ops.zero();
+                for at in (0..UNITS).step_by(ops.len()) {
+                    score = ops.mul_add(
+                        ops.max(ops.load(&sums[at..]), ops.zero()),
+                        ops.load(&self.output[at..]),
+                        score,
+                    );
+                }
+                scores.push(ops.sum(score));
             }
-            scores.push(ops.sum(score));
+            self.sums.iter_mut().for_each(|sums| sums.extend(out[..rows].as_flattened()));
         }
-        (sums.into_flattened(), scores)
+        scores
     }
 }
 
@@ -77,8 +78,9 @@ mod tests {
         let weights = weights.as_chunks().0;
         for rows in [0, 1, 4, 7] {
             let features = random(rows * 7, 1.0, &mut rng);
-            let (_, scores) =
-                Forward { features: &features, weights, biases: &biases, output: &output }.dispatch();
+            let scores =
+                Forward { features: &features, weights, biases: &biases, output: &output, sums: None }
+                    .dispatch();
             assert_eq!(scores.len(), rows);
             for (row, score) in features.chunks(7).zip(scores) {
                 let sum = |unit: usize| {

@@ -86,13 +86,14 @@ impl Residual {
     }
 
     pub fn scores(&self, features: &[f32]) -> Vec<f32> {
-        self.forward(features).1
+        self.forward(features, None)
     }
 
     /// For each row, each feature's mean slope on the straight way to it from another. Times the differences,
     /// these add up to the difference in score.
     pub fn slopes(&self, from: &[f32], to: &[&[f32]]) -> Vec<f32> {
-        let sums = self.forward(&[&[from], to].concat().concat()).0;
+        let mut sums = Vec::new();
+        self.forward(&[&[from], to].concat().concat(), Some(&mut sums));
         let (start, ends) = sums.split_at(UNITS);
         let pulls = ends.chunks(UNITS).flat_map(|end| start.iter().zip(end).zip(&self.output)).map(
             |((a, b), weight)| {
@@ -114,9 +115,9 @@ impl Residual {
         self.hidden.split_at(self.hidden.len() - UNITS)
     }
 
-    fn forward(&self, features: &[f32]) -> (Vec<f32>, Vec<f32>) {
+    fn forward(&self, features: &[f32], sums: Option<&mut Vec<f32>>) -> Vec<f32> {
         let (weights, biases) = self.parts();
-        Forward { features, weights: weights.as_chunks().0, biases, output: &self.output }.dispatch()
+        Forward { features, weights: weights.as_chunks().0, biases, output: &self.output, sums }.dispatch()
     }
 }
 

@@ -69,6 +69,10 @@ impl<'a> Evidence<'a> {
         for links in [&behaviour.learned.ease, &behaviour.learned.companions] {
             recent(history).for_each(|(item, _)| prefetch(links.get(item.index())));
         }
+        for (item, _) in recent(history).take(COMPARED_ITEMS) {
+            prefetch(content.vectors.neighbours.get(item.index()));
+            prefetch(content.vectors.reduced(item));
+        }
         let mut facets = Tally::<_, [f32; 2]>::new(content.facets.ids().len(), 100);
         let mut phrases = Tally::<_, [f32; 2]>::new(content.phrases.count, 50);
         let (total, mut popularity, mut era) =
@@ -142,17 +146,14 @@ impl<'a> Evidence<'a> {
             .iter()
             .map(|(item, votes)| (item, votes.anywhere + 3.0 * (votes.beside[1] + votes.lately[1])));
         items.extend(best(votes, limit, allowed));
-        let ties = self.ties.iter().map(|(item, ties)| {
-            (item, [ties.companion + ties.borrowed / 4.0, ties.next_share, ties.ease_recent, ties.alike])
-        });
-        let ties = Vec::from_iter(ties);
-        for signal in 0..4 {
-            items.extend(best(
-                ties.iter().map(|(item, strengths)| (*item, strengths[signal])),
-                limit,
-                allowed,
-            ));
-        }
+        items.extend(best(
+            self.ties.iter().map(|(item, ties)| (item, ties.companion + ties.borrowed / 4.0)),
+            limit,
+            allowed,
+        ));
+        items.extend(best(self.ties.iter().map(|(item, ties)| (item, ties.next_share)), limit, allowed));
+        items.extend(best(self.ties.iter().map(|(item, ties)| (item, ties.ease_recent)), limit, allowed));
+        items.extend(best(self.ties.iter().map(|(item, ties)| (item, ties.alike)), limit, allowed));
         items.extend(best(Vec::from_iter(recent(self.history)).into_iter(), limit, allowed));
 
         let mut alike = Tally::<ItemId, f32>::new(content.catalog.len(), TELLING_FACETS * PROPOSALS);

@@ -40,6 +40,7 @@ pub(crate) fn strongest<K: Ord + Copy>(
 }
 
 /// Those with the `limit` highest scores above 0 that are `allowed`, in no order. Ties go to the lower id.
+#[inline(always)]
 pub(super) fn best(
     scored: impl ExactSizeIterator<Item = (ItemId, f32)>,
     limit: usize,

@@ -73,6 +73,22 @@ pub(crate) struct Content {
     layout: OnceLock<Vec<Feature>>,
 }
 
+/// The part of [`Content`] that needs no vectors.
+pub(crate) struct Words(Facets, Phrases);
+
+impl Words {
+    pub fn new(catalog: &Catalog, knowledge: &Knowledge, log: &Log) -> Self {
+        let titles = Vec::from_par_iter(
+            (0..catalog.len() as u32).into_par_iter().map(|n| plain(&catalog.item(ItemId(n)).title)),
+        );
+        let (facets, phrases) = rayon::join(
+            || Facets::new(catalog, &titles, &knowledge.gazetteer, log),
+            || Phrases::new(&titles),
+        );
+        Self(facets, phrases)
+    }
+}
+
 impl Content {
     pub fn new(
         catalog: Catalog,
@@ -81,14 +97,17 @@ impl Content {
         log: &Log,
         trained_items: usize,
     ) -> Self {
-        let titles: Vec<String> = (0..catalog.len() as u32)
-            .into_par_iter()
-            .map(|n| plain(&catalog.item(ItemId(n)).title))
-            .collect();
-        let (facets, phrases) = rayon::join(
-            || Facets::new(&catalog, &titles, &knowledge.gazetteer, log),
-            || Phrases::new(&titles),
-        );
+        let words = Words::new(&catalog, &knowledge, log);
+        Self::from_parts(catalog, vectors, words, knowledge, trained_items)
+    }
+
+    pub fn from_parts(
+        catalog: Catalog,
+        vectors: Vectors,
+        Words(facets, phrases): Words,
+        knowledge: Knowledge,
+        trained_items: usize,
+    ) -> Self {
         let leanings = knowledge.affinity.as_ref().map(|affinity| affinity.spread(&catalog, &vectors));
         Self {
             scales: scales(&catalog),

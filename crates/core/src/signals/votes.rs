@@ -53,7 +53,7 @@ impl Behaviour {
         }
 
         let events: usize = neighbours.iter().map(|pair| length(pair.0).min(TOGETHER_WINDOW)).sum();
-        let mut votes = Tally::<ItemId, Votes>::new(self.visits.len(), 2 * events);
+        let mut votes = Tally::<ItemId, Votes>::new(self.visits.len(), events);
         let total: f32 = neighbours.iter().map(|neighbour| neighbour.1).sum();
         for (session, similarity) in neighbours {
             let share = similarity / total;

@@ -6,22 +6,28 @@ The peer is given a model in memory, and for a batch a data set that is already 
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import reflectrec
-from common import BINARY, command, latency, lines, row, seconds, serving
+from common import BINARY, command, latency, row, seconds, serving
 from sasrec import Peer, sessions
 from serve import connect, receive, request
 
 NAME = "RecTools' `recommend`"
 
 
-def batch(folder: str, peer: Peer, histories: list[list[str]]) -> None:
-    queries, path = [{"items": history} for history in histories], Path(folder).with_name("queries.jsonl")
-    path.write_text(lines(queries))
+def rested(work: Callable[[], object]) -> float:
+    # PyTorch's threads go on spinning for a while after its turn.
+    time.sleep(0.4)
+    return seconds(work)
+
+
+def batch(folder: str, path: Path, peer: Peer, histories: list[list[str]]) -> None:
+    queries = [{"items": history} for history in histories]
 
     def by_command() -> None:
         with path.with_name("answers.jsonl").open("w") as out:
@@ -39,13 +45,13 @@ def batch(folder: str, peer: Peer, histories: list[list[str]]) -> None:
             "HTTP, 256 a request": by_http,
         }
         works: list[Callable[[], object]] = [partial(peer.recommend, sessions(histories)), *sides.values()]
-        theirs, *ours = zip(*([seconds(work) for work in works] for _ in range(15)), strict=True)
+        theirs, *ours = zip(*([rested(work) for work in works] for _ in range(15)), strict=True)
     for side, times in zip(sides, ours, strict=True):
         row(f"{len(queries):,} queries: {side}", median(times), NAME, median(theirs))
     print(f"The peer's batch took from {min(theirs):.2f} to {max(theirs):.2f} s", file=sys.stderr)
 
 
-def single(folder: str, peer: Peer, histories: list[list[str]]) -> None:
+def single(folder: str, path: Path, peer: Peer, histories: list[list[str]]) -> None:
     def mean(ask: Callable[[list[str]], object], count: int) -> float:
         return seconds(lambda: [ask(history) for history in histories[:count]]) / len(histories[:count])
 
@@ -53,7 +59,7 @@ def single(folder: str, peer: Peer, histories: list[list[str]]) -> None:
         connection.sendall(request({"items": history}))
         json.loads(receive(connection))
 
-    model, path = reflectrec.load(folder), Path(folder).with_name("queries.jsonl")
+    model = reflectrec.load(folder)
     with serving(folder) as (port, _), connect(port) as connection:
         sides: dict[str, Callable[[], float]] = {
             "Rust": lambda: latency(folder, path),
@@ -62,7 +68,7 @@ def single(folder: str, peer: Peer, histories: list[list[str]]) -> None:
         }
         works = [lambda: mean(lambda history: peer.recommend(sessions([history])), 100), *sides.values()]
         theirs, *ours = map(median, zip(*([work() for work in works] for _ in range(5)), strict=True))
-    for side, time in zip(sides, ours, strict=True):
-        row(f"one query: {side}", time, NAME, theirs)
+    for side, own in zip(sides, ours, strict=True):
+        row(f"one query: {side}", own, NAME, theirs)
     start = median(seconds(command, "recommend", folder, *history) for history in histories[:41])
     print(f"| one query: `recommend`, from process start | {1000 * start:.0f} ms | | | |", flush=True)

@@ -9,6 +9,7 @@ The files are as for sasrec.py, and items have `item_id` and `title`. All of it 
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import engine
@@ -60,7 +61,9 @@ def main() -> None:
     titles = dict(zip(items["item_id"], items["title"], strict=True))
     tests = pd.read_json(args.queries, lines=True, dtype=False)
     histories = list(tests["items"])
-    jobs = {
+    scratch = tempfile.TemporaryDirectory()
+    folder = scratch.name
+    jobs: dict[str, Callable[[], None]] = {
         "reading": lambda: engine.reading(list(titles.values())),
         "writing": lambda: engine.writing(list(titles.values())),
         "ranking": lambda: engine.ranking(args.events, args.items, titles, histories),
@@ -69,7 +72,7 @@ def main() -> None:
         "querying": lambda: querying(args, histories, folder),
     }
     print(HEADING)
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch:
         for job in args.only.split(","):
             jobs[job]()
 
